@@ -1,0 +1,59 @@
+"""v1bench's harness. The names here are the public API; see docs/plugin-reference.md."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from benchmark_core.errors import ContractError, InputError, Unavailable
+from benchmark_core.hookspecs import API_VERSION, hookimpl
+from benchmark_core.specs import DatasetSpec, Download, ModelSpec
+
+if TYPE_CHECKING:
+    from benchmark_core.dataset import Dataset, Session, SubjectRDM
+    from benchmark_core.downloads import locate
+    from benchmark_core.models import EncodingModel, FeatureModel, Features, Input
+    from benchmark_core.scoring.ridge import kernel_ridge
+    from benchmark_core.scoring.splits import folds
+    from benchmark_core.stimuli import present
+
+# Imported on first use, so that listing plugins loads neither pandas nor torch.
+_LAZY = {
+    "Dataset": "dataset",
+    "Session": "dataset",
+    "SubjectRDM": "dataset",
+    "locate": "downloads",
+    "EncodingModel": "models",
+    "FeatureModel": "models",
+    "Features": "models",
+    "Input": "models",
+    "kernel_ridge": "scoring.ridge",
+    "folds": "scoring.splits",
+    "present": "stimuli",
+}
+
+__all__ = [
+    "API_VERSION",
+    "ContractError",
+    "Dataset",
+    "DatasetSpec",
+    "Download",
+    "EncodingModel",
+    "FeatureModel",
+    "Features",
+    "Input",
+    "InputError",
+    "ModelSpec",
+    "Session",
+    "SubjectRDM",
+    "Unavailable",
+    "folds",
+    "hookimpl",
+    "kernel_ridge",
+    "locate",
+    "present",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)

@@ -1,0 +1,42 @@
+"""Errors that a user can act on. Each carries the command line's exit code."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class V1benchError(Exception):
+    """Shown without a traceback: the message names the cause and the remedy."""
+
+    exit_code = 2
+
+
+class ContractError(V1benchError):
+    """A plugin broke the contract."""
+
+    exit_code = 1
+
+
+class InputError(V1benchError, ValueError):
+    """Bad usage or bad input."""
+
+    exit_code = 2
+
+
+class Unavailable(V1benchError):
+    """Data, weights or an optional library are missing; the message says how to get them."""
+
+    exit_code = 3
+
+
+class NotComparable(V1benchError):
+    """Results differ in data, protocol or format."""
+
+    exit_code = 4
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a name that doesn't exist, with its nearest matches."""
+    names = sorted(known)
+    near = get_close_matches(name.lower(), names, n=3, cutoff=0.5)
+    hint = f"Did you mean {' or '.join(near)}?" if near else f"Known: {', '.join(names) or 'none'}."
+    return InputError(f"Unknown {kind} {name!r}. {hint}")

@@ -1,0 +1,1 @@
+"""Scoring: pure functions on arrays, which know nothing of files, plugins or commands."""

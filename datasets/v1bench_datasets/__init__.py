@@ -1,0 +1,1 @@
+"""The shipped datasets, and readers for users' own files."""
