@@ -1,0 +1,44 @@
+"""Where each model's weights are. Light: the specs call these while listing."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import benchmark_core
+from benchmark_core import Download, Unavailable
+
+ALEXNET = Download(
+    "alexnet/alexnet-owt-7be5be79.pth",
+    "https://download.pytorch.org/models/alexnet-owt-7be5be79.pth",
+    "sha256:7be5be791159472b1fbf3c69796f7cb30dca7ad8466c2df70058c37116cdee02",
+    244_408_911,
+)
+
+
+def require(package: str, extra: str) -> None:
+    if find_spec(package) is None:
+        raise Unavailable(f"This model needs {package}: run `pip install 'v1bench[{extra}]'`.")
+
+
+def existing(path: Any, source: str = "weights") -> Path:
+    """The file that a user named through `source`."""
+    file = Path(str(path)).expanduser()
+    if not file.is_file():
+        raise Unavailable(f"{source} names {file}, which is not a file. Correct the path.")
+    return file
+
+
+def alexnet_file(weights: Any = None) -> Path:
+    """The `weights` parameter, else V1BENCH_ALEXNET_WEIGHTS, else the official download."""
+    variable = "V1BENCH_ALEXNET_WEIGHTS"
+    if weights is not None:
+        return existing(weights)
+    if os.environ.get(variable):
+        return existing(os.environ[variable], variable)
+    try:
+        return benchmark_core.locate([ALEXNET], "alexnet")[0]
+    except Unavailable as error:
+        raise Unavailable(
+            f"AlexNet's weights are missing: run `v1bench fetch alexnet`, or set {variable}."
+        ) from error
