@@ -1,0 +1,62 @@
+"""Representational dissimilarity matrices, condensed to their upper triangles, and their ceilings."""
+
+import numpy as np
+
+
+def rdm_from_products(products: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """1 - Pearson r, from the products of centred patterns, (stimulus, stimulus).
+
+    A pattern whose squared norm is within its `floor` is flat, and correlates 0 with all others.
+    """
+    squares = np.diag(products)
+    norms = np.sqrt(np.where(squares > floor, squares, np.inf))
+    first, second = np.triu_indices(len(products), 1)
+    distances = 1 - products[first, second] / (norms[first] * norms[second])
+    # Rounding errors must not be ranked as if they were differences.
+    return distances.round(10).astype(np.float32)
+
+
+def correlation_rdm(patterns: np.ndarray) -> np.ndarray:
+    """1 - Pearson r between the rows of (stimulus, unit)."""
+    mean = patterns.mean(axis=1, keepdims=True, dtype=np.float64)
+    centred = patterns - mean
+    return rdm_from_products(centred @ centred.T, 1e-13 * patterns.shape[1] * mean[:, 0] ** 2)
+
+
+def pairs_between(groups: np.ndarray, among: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
+    """The condensed entries that compare different groups, and the two stimuli of each.
+
+    `among` marks the stimuli to keep.
+    """
+    first, second = np.triu_indices(len(groups), 1)
+    keep = groups[first] != groups[second]
+    if among is not None:
+        keep &= among[first] & among[second]
+    return np.flatnonzero(keep), first[keep], second[keep]
+
+
+def ranks(values: np.ndarray) -> np.ndarray:
+    """Mid-ranks, centred on 0."""
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - counts / 2)[inverse] - len(values) / 2
+
+
+def spearman(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Between each row of a and each row of b: (len(a), len(b)). A constant row scores 0."""
+
+    def unit_ranks(rows: np.ndarray) -> np.ndarray:
+        ranked = np.array([ranks(row) for row in rows])
+        return ranked / np.maximum(np.linalg.norm(ranked, axis=1, keepdims=True), 1e-300)
+
+    return unit_ranks(a) @ unit_ranks(b).T
+
+
+def pooled_rdms(subjects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The two ideal models of the noise ceiling (Nili et al. 2014), from (subject, pair).
+
+    The lower bound's is, for each subject, the others' summed ranks: (subject, pair).
+    The upper bound's is everyone's: (pair,).
+    """
+    ranked = np.array([ranks(rdm) for rdm in subjects])
+    everyone = ranked.sum(axis=0)
+    return everyone - ranked, everyone
