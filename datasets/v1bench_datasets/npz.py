@@ -1,0 +1,126 @@
+"""A user's dataset in one .npz file; see docs/datasets.md."""
+
+import zipfile
+import zlib
+from difflib import get_close_matches
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.npyio import NpzFile
+
+from benchmark_core import Dataset, InputError, Session
+
+REQUIRED = ("images", "responses")
+PER_UNIT = {"subject": "subject", "session": "", "area": "unknown"}  # With their defaults.
+PER_STIMULUS = ("ids", "group", "subset", "split")
+KEYS = (*REQUIRED, *PER_UNIT, *PER_STIMULUS)
+
+
+def _check_keys(keys: list[str], path: Path) -> None:
+    """An unknown key is an error: a misspelt `group` or `split`, ignored, would inflate scores."""
+    expected = f"It needs images and responses, and may have {', '.join(KEYS[2:])}."
+    for key in keys:
+        if key not in KEYS:
+            near = get_close_matches(key.lower(), KEYS, n=1)
+            hint = f"Did you mean {near[0]!r}?" if near else "Rename or remove it."
+            raise InputError(f"{path} has the unknown key {key!r}. {hint} {expected}")
+    for key in REQUIRED:
+        if key not in keys:
+            raise InputError(f"{path} has no {key!r}. {expected}")
+
+
+def _member(archive: NpzFile, key: str, path: Path) -> np.ndarray:
+    try:
+        return np.asarray(archive[key])
+    except ValueError as error:
+        if "allow_pickle" not in str(error):
+            raise
+        raise InputError(
+            f"{key!r} in {path} holds pickled Python objects, which are unsafe to load. Save "
+            "numbers as one regular array, padded with NaN, and text as np.array(x, dtype=str)."
+        ) from error
+
+
+def _read(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with NpzFile(path, allow_pickle=False) as archive:
+            _check_keys(archive.files, path)
+            return {key: _member(archive, key, path) for key in archive.files}
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
+        raise InputError(
+            f"{path} is truncated, damaged or not an .npz file ({error}). "
+            "Copy it again, or write it with np.savez."
+        ) from error
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror}. Check the path.") from error
+
+
+def _check_arrays(images: np.ndarray, responses: np.ndarray, path: Path) -> None:
+    for key, array in (("images", images), ("responses", responses)):
+        if array.dtype.kind not in "biuf" or not array.size:
+            raise InputError(
+                f"{key!r} in {path} must hold real numbers, but is {array.dtype} {array.shape}."
+            )
+    if images.ndim != 3 and not (images.ndim == 4 and images.shape[3] in (1, 3)):
+        raise InputError(
+            f"'images' in {path} has shape {images.shape}. "
+            "Reshape or transpose it to (stimulus, y, x) or (stimulus, y, x, 3)."
+        )
+    if responses.ndim not in (2, 3) or responses.shape[-2] != len(images):
+        swapped = responses.ndim in (2, 3) and len(images) in responses.shape
+        raise InputError(
+            f"'responses' in {path} has shape {responses.shape}, but {len(images)} images need "
+            f"({len(images)}, unit) or (repeat, {len(images)}, unit)."
+            + (" Its axes seem to be swapped: transpose it." if swapped else "")
+        )
+
+
+def _labels(values: np.ndarray, key: str, count: int, of: str, path: Path) -> np.ndarray:
+    """(count,) labels from a vector, a row, a column, or one label for all."""
+    if values.size != 1 and values.squeeze().shape != (count,):
+        raise InputError(
+            f"{key!r} in {path} has shape {values.shape}, but needs one label for each of the "
+            f"{count} {of}."
+        )
+    if values.dtype.kind == "f" and np.isnan(values).any():
+        raise InputError(f"{key!r} in {path} has NaN in place of a label. Label all the {of}.")
+    if values.dtype.kind == "S":
+        values = np.char.decode(values, "utf-8", "backslashreplace")
+    return np.broadcast_to(values.ravel(), count)
+
+
+def load(path: Path) -> Dataset:
+    arrays = _read(path)
+    images, responses = arrays["images"], arrays["responses"]
+    _check_arrays(images, responses, path)
+    subject, session, area = (
+        _labels(
+            np.asarray(arrays.get(key, default)), key, responses.shape[-1], "units", path
+        ).astype(str)
+        for key, default in PER_UNIT.items()
+    )
+    labels = {
+        key: _labels(arrays[key], key, len(images), "stimuli", path)
+        for key in PER_STIMULUS
+        if key in arrays
+    }
+    ungrouped = "group" in labels and set(labels["group"].tolist()) == {"none"}
+
+    sessions = []
+    for animal, day in sorted(set(zip(subject.tolist(), session.tolist(), strict=True))):
+        units = np.flatnonzero((subject == animal) & (session == day))
+        name = f"{animal}/{day}" if day else animal  # Two animals may each have a "day1".
+        sessions.append(
+            Session(responses[..., units], subject=animal, name=name, area=area[units], units=units)
+        )
+    return Dataset(
+        images[..., 0] if images.shape[3:] == (1,) else images,
+        sessions,
+        ids=labels.get("ids"),
+        group="none" if ungrouped else labels.get("group"),
+        subset=labels.get("subset"),
+        split=labels.get("split"),
+        name=path.stem,
+    )
