@@ -63,7 +63,7 @@ def _check_arrays(images: np.ndarray, responses: np.ndarray, path: Path) -> None
             raise InputError(
                 f"{key!r} in {path} must hold real numbers, but is {array.dtype} {array.shape}."
             )
-    if images.ndim != 3 and not (images.ndim == 4 and images.shape[3] in (1, 3)):
+    if images.ndim != 3 and not (images.ndim == 4 and images.shape[3] <= 4):
         raise InputError(
             f"'images' in {path} has shape {images.shape}. "
             "Reshape or transpose it to (stimulus, y, x) or (stimulus, y, x, 3)."
@@ -77,50 +77,39 @@ def _check_arrays(images: np.ndarray, responses: np.ndarray, path: Path) -> None
         )
 
 
-def _labels(values: np.ndarray, key: str, count: int, of: str, path: Path) -> np.ndarray:
-    """(count,) labels from a vector, a row, a column, or one label for all."""
+def _per_unit(arrays: dict[str, np.ndarray], key: str, path: Path) -> np.ndarray:
+    """(unit,) text from a vector, a row, a column, or one label for all."""
+    values, count = np.asarray(arrays.get(key, PER_UNIT[key])), arrays["responses"].shape[-1]
     if values.size != 1 and values.squeeze().shape != (count,):
         raise InputError(
             f"{key!r} in {path} has shape {values.shape}, but needs one label for each of the "
-            f"{count} {of}."
+            f"{count} units, or one for all."
         )
     if values.dtype.kind == "f" and np.isnan(values).any():
-        raise InputError(f"{key!r} in {path} has NaN in place of a label. Label all the {of}.")
-    if values.dtype.kind == "S":
-        values = np.char.decode(values, "utf-8", "backslashreplace")
-    return np.broadcast_to(values.ravel(), count)
+        raise InputError(f"{key!r} in {path} has NaN in place of a label. Label every unit.")
+    text = np.char.decode(values) if values.dtype.kind == "S" else values.astype(str)
+    return np.broadcast_to(np.char.strip(text.ravel()), count)
 
 
 def load(path: Path) -> Dataset:
     arrays = _read(path)
     images, responses = arrays["images"], arrays["responses"]
     _check_arrays(images, responses, path)
-    subject, session, area = (
-        _labels(
-            np.asarray(arrays.get(key, default)), key, responses.shape[-1], "units", path
-        ).astype(str)
-        for key, default in PER_UNIT.items()
-    )
-    labels = {
-        key: _labels(arrays[key], key, len(images), "stimuli", path)
-        for key in PER_STIMULUS
-        if key in arrays
-    }
-    ungrouped = "group" in labels and set(labels["group"].tolist()) == {"none"}
-
+    subject, session, area = (_per_unit(arrays, key, path) for key in PER_UNIT)
     sessions = []
-    for animal, day in sorted(set(zip(subject.tolist(), session.tolist(), strict=True))):
-        units = np.flatnonzero((subject == animal) & (session == day))
-        name = f"{animal}/{day}" if day else animal  # Two animals may each have a "day1".
+    for animal, name in sorted(set(zip(subject.tolist(), session.tolist(), strict=True))):
+        units = np.flatnonzero((subject == animal) & (session == name))
         sessions.append(
             Session(responses[..., units], subject=animal, name=name, area=area[units], units=units)
         )
+    group = arrays.get("group")
+    ungrouped = group is not None and set(group.ravel().tolist()) <= {"none", b"none"}
     return Dataset(
-        images[..., 0] if images.shape[3:] == (1,) else images,
+        images,
         sessions,
-        ids=labels.get("ids"),
-        group="none" if ungrouped else labels.get("group"),
-        subset=labels.get("subset"),
-        split=labels.get("split"),
+        ids=arrays.get("ids"),
+        group="none" if ungrouped else group,
+        subset=arrays.get("subset"),
+        split=arrays.get("split"),
         name=path.stem,
     )
