@@ -43,7 +43,7 @@ def _member(archive: NpzFile, key: str, path: Path) -> np.ndarray:
 
 def _read(path: Path) -> dict[str, np.ndarray]:
     try:
-        with NpzFile(path, allow_pickle=False) as archive:
+        with path.open("rb") as file, NpzFile(file, allow_pickle=False) as archive:
             _check_keys(archive.files, path)
             return {key: _member(archive, key, path) for key in archive.files}
     except InputError:

@@ -30,9 +30,10 @@ def stimuli(rng: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
     free = np.flatnonzero(~(apart < (1, SIDE, SIDE)).all(axis=2).any(axis=1))
     which, symmetry = np.divmod(rng.permutation(8 * len(free))[:TRAINING], 8)
     training = pool[free[which]]
-    for bit, turned in enumerate((np.fliplr, np.flipud, np.transpose)):
+    for bit, turned in enumerate((np.s_[:, :, ::-1], np.s_[:, ::-1])):
         rows = (symmetry >> bit) & 1 == 1
-        training[rows] = [turned(image) for image in training[rows]]
+        training[rows] = training[rows][turned]
+    training[symmetry >= 4] = training[symmetry >= 4].swapaxes(1, 2)
     return np.concatenate([training, tiles[held]]), np.vstack(
         [places[free[which]], tile_places[held]]
     )
