@@ -1,1 +1,9 @@
 """The shipped models."""
+
+from benchmark_core import ModelSpec, hookimpl
+from v1bench_models import classical_specs, hierarchical_specs
+
+
+@hookimpl
+def v1bench_models() -> list[ModelSpec]:
+    return [*classical_specs.SPECS, *hierarchical_specs.SPECS]
