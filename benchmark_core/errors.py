@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
+from traceback import extract_tb
 
 
 class V1benchError(Exception):
@@ -40,3 +42,16 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     near = get_close_matches(name.lower(), names, n=3, cutoff=0.5)
     hint = f"Did you mean {' or '.join(near)}?" if near else f"Known: {', '.join(names) or 'none'}."
     return InputError(f"Unknown {kind} {name!r}. {hint}")
+
+
+def describe(error: BaseException) -> str:
+    """One line for a report: our own errors as they are, others with their type and place."""
+    if isinstance(error, V1benchError):
+        return str(error)
+    core = Path(__file__).parent
+    frames = [f for f in extract_tb(error.__traceback__) if not f.filename.startswith("<")]
+    outside = [frame for frame in frames if not Path(frame.filename).is_relative_to(core)]
+    own = [frame for frame in outside if "site-packages" not in frame.filename]
+    frame = own[-1] if own else outside[0] if outside else None
+    place = f" ({Path(frame.filename).name}, line {frame.lineno})" if frame else ""
+    return " ".join(f"{type(error).__name__}: {error}{place}".split())

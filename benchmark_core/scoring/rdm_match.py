@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from numba import njit
 
-LANES = 32  # draws ranked at once; a constant, so that the inner loops compile to vector code
+LANES = 32  # draws ranked at once: enough for vector code, few enough for the cache
 
 Sorted = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
@@ -35,8 +35,11 @@ def rdm_match(
 
     A constant RDM scores 0, and a draw with no pair NaN.
     """
+    layout = np.argsort(subjects[0])  # so that one sweep, at least, walks memory in order
+    first, second = first[layout], second[layout]
 
     def sort(rdm: np.ndarray) -> Sorted:
+        rdm = rdm[layout]
         order = np.argsort(rdm).astype(np.uint32)
         values = rdm[order]
         ends = np.append(np.flatnonzero(values[1:] != values[:-1]) + 1, len(rdm)).astype(np.uint32)
@@ -54,7 +57,7 @@ def rdm_match(
         target = np.empty((len(first), LANES), np.float32)
         for start in starts:
             lanes = slice(start, start + LANES)
-            weights = np.ascontiguousarray(padded[lanes].T, np.float64)
+            weights = np.ascontiguousarray(padded[lanes].T, np.float32)
             total = _total(*neural[0][1:3], weights)
             if shared:
                 _set_target(target, neural, weights, total)
@@ -99,10 +102,10 @@ def _inverse_norm(rdm: Sorted, weights: np.ndarray, total: np.ndarray) -> np.nda
 
 @njit(cache=True, nogil=True)
 def _total(first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    total = np.zeros(LANES)
+    total = np.zeros(weights.shape[1])
     for k in range(len(first)):
         i, j = first[k], second[k]
-        for d in range(LANES):
+        for d in range(len(total)):
             total[d] += weights[i, d] * weights[j, d]
     return total
 
@@ -123,30 +126,36 @@ def _sweep(
 
     With `write`, add scale * w * rank to the target instead. `ends` closes each run of ties.
     """
-    below, tied, rank = np.empty(LANES), np.empty(LANES), np.empty(LANES)
-    product, squares = np.zeros(LANES), np.zeros(LANES)
-    for d in range(LANES):
-        below[d] = -total[d] / 2
+    lanes, half = weights.shape[1], np.float32(0.5)
+    below = (-total / 2).astype(np.float32)  # exact: ranks are halves, far below 2^23
+    tied = np.empty(lanes, np.float32)
+    product, squares = np.zeros(lanes), np.zeros(lanes)
     start = 0
     for end in ends:
-        i, j = first[start], second[start]
-        for d in range(LANES):
-            tied[d] = weights[i, d] * weights[j, d]
-        for k in range(start + 1, end):
-            i, j = first[k], second[k]
-            for d in range(LANES):
-                tied[d] += weights[i, d] * weights[j, d]
-        for d in range(LANES):
-            rank[d] = below[d] + tied[d] / 2
-            below[d] += tied[d]
-            squares[d] += tied[d] * rank[d] * rank[d]
-        for k in range(start, end):
-            i, j, pair = first[k], second[k], order[k]
-            if write:
-                for d in range(LANES):
-                    target[pair, d] += scale[d] * weights[i, d] * weights[j, d] * rank[d]
-            else:
-                for d in range(LANES):
-                    product[d] += target[pair, d] * rank[d]
+        if end == start + 1 and not write:  # nearly all the work, so it gets one fused loop
+            i, j, pair = first[start], second[start], order[start]
+            for d in range(lanes):
+                w = weights[i, d] * weights[j, d]
+                rank = below[d] + half * w
+                below[d] += w
+                product[d] += target[pair, d] * rank
+                squares[d] += w * rank * rank
+        else:
+            tied[:] = 0
+            for k in range(start, end):
+                i, j = first[k], second[k]
+                for d in range(lanes):
+                    tied[d] += weights[i, d] * weights[j, d]
+            for k in range(start, end):
+                i, j, pair = first[k], second[k], order[k]
+                for d in range(lanes):
+                    w = weights[i, d] * weights[j, d]
+                    rank = below[d] + half * tied[d]
+                    product[d] += target[pair, d] * rank
+                    squares[d] += w * rank * rank
+                    if write:
+                        target[pair, d] += scale[d] * w * rank
+            for d in range(lanes):
+                below[d] += tied[d]
         start = end
     return product, squares

@@ -1,0 +1,77 @@
+"""What users type for a model or dataset: `name`, `name:layer`, `name[param=value,...]`."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from benchmark_core.errors import InputError
+
+_SHAPE = re.compile(r"([^:\[\]]+)(?::([^\[\]]+))?(?:\[(.*)\])?(?::([^\[\]]+))?", re.DOTALL)
+_ATOM = r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^,|"']+)"""
+_PARAM = re.compile(rf"\s*([A-Za-z_][\w-]*)\s*=\s*({_ATOM}(?:\s*\|\s*{_ATOM})*)\s*(?:,|$)")
+_WORDS = {"true": True, "false": False, "none": None}
+
+
+@dataclass(frozen=True)
+class Request:
+    """A list among `params` holds the values to search."""
+
+    name: str
+    layer: str = ""
+    params: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return label(self.name, self.layer, self.params)
+
+
+def parse(text: str) -> Request:
+    shape = _SHAPE.fullmatch(text.strip())
+    if not shape or (shape[2] and shape[4]):
+        raise InputError(f"Can't read {text!r}. Write name, name:layer or name[param=value,...].")
+    params: dict[str, Any] = {}
+    inside, position = (shape[3] or "").strip(), 0
+    while position < len(inside):
+        match = _PARAM.match(inside, position)
+        if not match:
+            raise InputError(
+                f"Can't read {inside[position:]!r} in {text!r}. Write param=value, with commas "
+                "between parameters and | between values to search."
+            )
+        key = match[1].replace("-", "_")
+        if key in params:
+            raise InputError(f"{text!r} sets {key} twice. To search values, write {key}=a|b.")
+        atoms = re.findall(rf"\s*({_ATOM})\s*(?:\||$)", match[2])
+        values = [_value(atom.strip()) for atom in atoms]
+        params[key] = values[0] if len(values) == 1 else values
+        position = match.end()
+    return Request(shape[1].strip(), (shape[2] or shape[4] or "").strip(), params)
+
+
+def label(name: str, layer: str, params: Mapping[str, Any]) -> str:
+    """The one spelling of a request, which `parse` reads back."""
+    inside = ",".join(f"{key}={format_value(params[key])}" for key in sorted(params))
+    return name + (f":{layer}" if layer else "") + (f"[{inside}]" if inside else "")
+
+
+def format_value(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return "|".join(map(format_value, value))
+    if not isinstance(value, str):
+        return str(value).lower()
+    plain = re.fullmatch(r"""[^,|"']+""", value) and _value(value.strip()) == value
+    return value if plain else json.dumps(value, ensure_ascii=False)
+
+
+def _value(text: str) -> Any:
+    if text.startswith("'"):
+        return text[1:-1]
+    if text.startswith('"'):
+        return re.sub(r'\\([\\"])', r"\1", text[1:-1])
+    if re.fullmatch(r"[+-]?\d+", text):
+        return int(text)
+    if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text) and math.isfinite(float(text)):
+        return float(text)
+    return _WORDS.get(text.lower(), text)
