@@ -1,0 +1,1 @@
+"""Take one model through one prepared dataset: features, fits, choices and scores."""

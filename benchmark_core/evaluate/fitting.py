@@ -1,0 +1,98 @@
+"""Held-out predictions for one block of units, by the readout or by an encoding model."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from benchmark_core.evaluate.building import Built
+from benchmark_core.evaluate.representation import Representation
+from benchmark_core.prepare import Block
+from benchmark_core.scoring.correlation import centre, pearson
+from benchmark_core.scoring.ridge import Basis, DualBasis, PrimalBasis, fit_ridge
+from benchmark_core.scoring.splits import N_FOLDS
+
+
+@dataclass(frozen=True)
+class BlockFit:
+    """`centred` is each prediction less `centres`, the model's mean over its fold's training set.
+
+    `errors` are the readout's leave-one-group-out errors, from training stimuli alone.
+    """
+
+    centred: np.ndarray  # (held-out stimulus, unit)
+    centres: np.ndarray  # (fold, unit)
+    errors: np.ndarray  # (fold, unit)
+
+    @classmethod
+    def blank(cls, block: Block) -> "BlockFit":
+        units = block.responses.shape[1]
+        centres, errors = np.zeros((2, len(block.splits), units))
+        return cls(np.zeros((len(block.held_out), units), np.float32), centres, errors)
+
+
+def fit_readout(
+    representation: Representation, rows: np.ndarray, block: Block, per_unit: bool = False
+) -> BlockFit:
+    """`rows` are the block's stimuli among the representation's."""
+    out = BlockFit.blank(block)
+    shares = np.arange(len(block.area)) if per_unit else block.area
+    gram, features = representation.gram, representation.features
+    for k, (train, test) in enumerate(block.splits):
+        basis: Basis
+        if gram is not None:
+            basis = DualBasis(gram[np.ix_(rows[train], rows[train])])
+            new = gram[np.ix_(rows[test], rows[train])]
+        else:
+            read = representation.reader if features is None else features.__getitem__
+            assert read is not None
+            basis, new = PrimalBasis(read, rows[train]), rows[test]
+        fit = fit_ridge(basis, block.responses[train], block.groups[train], shares)
+        out.centred[block.fold == k] = fit.centred(new)
+        out.centres[k], out.errors[k] = fit.intercept, fit.error
+    return out
+
+
+def fit_encoding(
+    settings: Sequence[tuple[Callable[[], Built], np.ndarray]],
+    block: Block,
+    progress: Callable[[], None] = lambda: None,
+) -> tuple[BlockFit, Counter[int]]:
+    """Fit a new model to each session and fold; also count how often each setting was chosen.
+
+    Each setting is a way to build the model, and its inputs for the block's stimuli.
+    """
+    out, chosen = BlockFit.blank(block), Counter[int]()
+    for columns in block.sessions():
+        responses = block.responses[:, columns]
+        for k, (train, test) in enumerate(block.splits):
+            best = _choose(settings, responses, block.groups, train) if len(settings) > 1 else 0
+            make, inputs = settings[best]
+            built = make()
+            built.fit(inputs[train], responses[train], block.groups[train])
+            predictions = [built.predict(inputs[rows], len(columns)) for rows in (test, train)]
+            centred, out.centres[k, columns] = centre(*predictions)
+            out.centred[np.ix_(block.fold == k, columns)] = centred
+            chosen[best] += 1
+            progress()
+    return out, chosen
+
+
+def _choose(
+    settings: Sequence[tuple[Callable[[], Built], np.ndarray]],
+    responses: np.ndarray,
+    groups: np.ndarray,
+    train: np.ndarray,
+) -> int:
+    """The setting with the best mean r on the last fifth of the training groups."""
+    ids = np.unique(groups[train])
+    inner = np.isin(groups[train], ids[-max(1, len(ids) // N_FOLDS) :])
+    fit, test = train[~inner], train[inner]
+    scores = []
+    for make, inputs in settings:
+        built = make()
+        built.fit(inputs[fit], responses[fit], groups[fit])
+        predictions = built.predict(inputs[test], responses.shape[1])
+        scores.append(pearson(predictions, responses[test]).mean())
+    return int(np.argmax(scores))
