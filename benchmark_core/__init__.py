@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from benchmark_core.dataset import Dataset, Session, SubjectRDM
     from benchmark_core.downloads import locate
     from benchmark_core.models import EncodingModel, FeatureModel, Features, Input
+    from benchmark_core.results import load_results
+    from benchmark_core.running.runner import run
     from benchmark_core.scoring.ridge import kernel_ridge
     from benchmark_core.scoring.splits import folds
     from benchmark_core.stimuli import present
@@ -28,6 +30,8 @@ _LAZY = {
     "kernel_ridge": "scoring.ridge",
     "folds": "scoring.splits",
     "present": "stimuli",
+    "load_results": "results",
+    "run": "running.runner",
 }
 
 __all__ = [
@@ -48,8 +52,10 @@ __all__ = [
     "folds",
     "hookimpl",
     "kernel_ridge",
+    "load_results",
     "locate",
     "present",
+    "run",
 ]
 
 

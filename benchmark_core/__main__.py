@@ -1,0 +1,3 @@
+from benchmark_core.cli import main
+
+main(prog_name="v1bench")

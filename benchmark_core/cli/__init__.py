@@ -1,0 +1,52 @@
+"""The `v1bench` command. Subcommands import what they need when they run, so that it starts fast."""
+
+import logging
+import sys
+from typing import Any
+
+import click
+
+from benchmark_core.cli import cache, listing, run
+from benchmark_core.errors import V1benchError
+
+
+class _Commands(click.Group):
+    """Gives every subcommand --debug; without it, a user's mistake is one line and an exit code."""
+
+    def add_command(self, cmd: click.Command, name: str | None = None) -> None:
+        super().add_command(_debug_option(cmd), name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            click.echo("Interrupted. Finished jobs are kept; run again to resume.", err=True)
+            sys.exit(130)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (V1benchError, OSError) as error:
+            if ctx.meta.get("debug"):
+                logging.getLogger("v1bench").exception("Traceback")
+            click.echo(f"Error: {error}", err=True)
+            sys.exit(getattr(error, "exit_code", 2))
+
+
+def _remember_debug(ctx: click.Context, param: click.Parameter, value: bool) -> None:
+    ctx.meta["debug"] = ctx.meta.get("debug") or value
+
+
+_debug_option = click.option(
+    "--debug", is_flag=True, expose_value=False, callback=_remember_debug, help="Show tracebacks."
+)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="v1bench")
+@_debug_option
+def main() -> None:
+    """Score models of early visual cortex against recordings."""
+    logging.basicConfig(format="Warning: %(message)s")
+
+
+for _command in (listing.list_, listing.fetch, run.run, cache.cache):
+    main.add_command(_command)

@@ -1,0 +1,13 @@
+"""Options that several subcommands share."""
+
+import click
+
+plugin = click.option(
+    "--plugin", "plugins", multiple=True, metavar="FILE.py", help="A single-file plugin."
+)
+jobs = click.option("--jobs", "-j", default=1, metavar="N", help="Local processes to run jobs in.")
+device = click.option("--device", default="cpu", help="A torch device, such as cuda.")
+no_cache = click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")
+timeout = click.option(
+    "--timeout", type=float, metavar="SECONDS", help="Fail a job that takes longer."
+)

@@ -1,0 +1,1 @@
+"""Leaderboards: stored results as tables, statistics, figures and a page. Nothing is refitted."""

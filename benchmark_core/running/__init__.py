@@ -1,0 +1,1 @@
+"""Plan a run as jobs, execute each in isolation, and gather their results."""

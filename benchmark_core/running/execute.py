@@ -1,0 +1,135 @@
+"""Execute one job in this process."""
+
+import time
+from dataclasses import astuple, replace
+
+from benchmark_core import machine
+from benchmark_core.caching.identity import harness_digest, harness_key, identify
+from benchmark_core.caching.reads import Tracer, unchanged
+from benchmark_core.caching.store import Cache, Entry
+from benchmark_core.errors import ContractError
+from benchmark_core.evaluate.building import candidates, defaults
+from benchmark_core.evaluate.ceilings import Ceiling, Ceilings, measure_ceilings
+from benchmark_core.evaluate.choosing import Output
+from benchmark_core.evaluate.evaluation import Evaluation, Progress
+from benchmark_core.evaluate.scores import score_rows
+from benchmark_core.fingerprint import digest
+from benchmark_core.prepare import Benchmark
+from benchmark_core.registry import Registry
+from benchmark_core.results import (
+    BEST,
+)
+from benchmark_core.running.job import Job, Outcome
+from benchmark_core.specs import ModelSpec
+
+
+def execute(
+    job: Job,
+    benchmark: Benchmark,
+    progress: Progress,
+    dry_run: bool = False,
+    tracer: Tracer | None = None,
+) -> Outcome:
+    """Run a job in this process. Whatever it raises becomes its rows' reason."""
+    if tracer:
+        tracer.start()
+    try:
+        if job.origin is None:
+            assert job.spec is not None
+            return _execute(job, job.spec, benchmark, progress, dry_run, None)
+        with job.origin.importable():
+            return _execute(job, _load(job), benchmark, progress, dry_run, tracer)
+    except (Exception, SystemExit) as error:
+        return job.failure(error)
+    finally:
+        if tracer:
+            tracer.stop()
+
+
+def _load(job: Job) -> ModelSpec:
+    assert job.origin is not None
+    registry = Registry([job.origin])
+    if registry.broken:
+        raise ContractError(registry.broken[job.origin])
+    return registry.model(job.model.name).spec
+
+
+def _execute(
+    job: Job,
+    spec: ModelSpec,
+    benchmark: Benchmark,
+    progress: Progress,
+    dry_run: bool,
+    tracer: Tracer | None,
+) -> Outcome:
+    start = time.perf_counter()
+    settings = candidates(spec, job.model.params)
+    identity = identify(spec, job.origin, settings)
+    # Without a tracer, what the plugin reads is unknown.
+    key = identity.key if job.cache and tracer else None
+    if tracer:
+        tracer.declare(identity.files, identity.modules.values())
+    evaluation = Evaluation(
+        spec,
+        job.model.params,
+        job.layers,
+        benchmark,
+        job.memory or machine.memory(),
+        job.device,
+        key,
+        tracer.reads if tracer else dict,
+        progress,
+    )
+    estimate = evaluation.estimate()
+    if dry_run:
+        return Outcome(estimate=estimate)
+    estimate.refuse_past(evaluation.memory)
+
+    code = identity.code()
+    outputs = evaluation.outputs()
+    usable = {row: output for row, output in outputs.items() if isinstance(output, Output)}
+    progress("scores", 0, 1)
+    ceilings = cached_ceilings(benchmark, job.cache)
+    scored = dict(zip(usable, score_rows(list(usable.values()), benchmark, ceilings), strict=True))
+
+    reads = evaluation.reads | evaluation.traced()
+    weights = {path.name: content for path, content in identity.files.items()}
+    weights |= tracer.undeclared(reads) if tracer else {}
+    seconds = evaluation.seconds | {"total": time.perf_counter() - start}
+    params = dict(job.model.params)
+    if evaluation.first.encodes:
+        params.pop("readout", None)
+    model = replace(job.model, params=params, defaults=defaults(spec))
+    depths = {layer: k for k, layer in enumerate((*evaluation.first.layers, BEST))}
+
+    results = []
+    for row, output in outputs.items():
+        scores = scored[row].scores if isinstance(output, Output) else job.no_scores(output)
+        result = job.result(row, scores, replace(model, depth=depths.get(row, 0)))
+        provenance = replace(
+            result.provenance,
+            code=code,
+            weights=weights,
+            harness=harness_digest(),
+            libraries=identity.libraries,
+        )
+        result = replace(result, provenance=provenance, seconds=seconds)
+        if isinstance(output, Output):
+            choices = {what: dict(counts.most_common()) for what, counts in output.choices.items()}
+            result = replace(result, choices=choices, arrays=scored.pop(row).arrays)
+        results.append(result.to_bytes())
+
+    broken = any(isinstance(output, ContractError) for output in outputs.values())
+    # A file that was edited during the job may or may not have been seen by it.
+    steady = key and unchanged(reads) and identify(spec, job.origin, settings).key == key
+    return Outcome(results, job.key(identity) if steady and not broken else None, reads)
+
+
+def cached_ceilings(benchmark: Benchmark, cache: bool = True) -> Ceilings:
+    key = digest(benchmark.fingerprints, harness_key()) if cache else None
+    if entry := Cache().get("ceilings", key):
+        return {(a, s): (Ceiling(*r), Ceiling(*rdm)) for a, s, r, rdm in entry.value}
+    ceilings = measure_ceilings(benchmark)
+    value = [(*cell, astuple(r), astuple(rdm)) for cell, (r, rdm) in ceilings.items()]
+    Cache().put("ceilings", key, Entry(value=value))
+    return ceilings

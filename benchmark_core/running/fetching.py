@@ -1,0 +1,36 @@
+"""Download what a model or dataset needs, after saying whose it is and on what terms."""
+
+import sys
+
+from benchmark_core import downloads
+from benchmark_core.errors import Unavailable
+from benchmark_core.running.progress import Display
+from benchmark_core.specs import ModelSpec, Params, Spec
+
+
+def lacks(spec: Spec, params: Params) -> str:
+    """What is missing and how to get it, or "" if nothing is. It reads no file."""
+    if isinstance(spec, ModelSpec) and spec.files:
+        try:
+            list(spec.files(params))
+        except Unavailable as error:
+            return str(error)
+    elif absent := downloads.missing(spec.downloads):
+        count = f"{len(absent)} of {len(spec.downloads)} files"
+        return f"{count} missing. Run `v1bench fetch {spec.name}`, or set V1BENCH_DATA."
+    return ""
+
+
+def fetch(spec: Spec, params: Params) -> None:
+    if not spec.downloads and not spec.fetch:
+        print(f"{spec.name} has nothing to download.", file=sys.stderr)
+        return
+    size = sum(download.size or 0 for download in spec.downloads)
+    print(f"Fetching {spec.name}" + (f" ({size / 1e6:.0f} MB)" if size else ""), file=sys.stderr)
+    for title, text in (("Please cite", spec.citation), ("Terms", spec.terms)):
+        if text:
+            print(f"  {title}: {text}", file=sys.stderr)
+    with Display(len(spec.downloads), True, spec.name) as display:
+        downloads.fetch(spec.downloads, lambda files: display.advance())
+    if spec.fetch:
+        spec.fetch(params)
