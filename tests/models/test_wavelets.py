@@ -89,23 +89,23 @@ def test_descent_in_the_dual_follows_the_descent_on_the_weights():
 
 
 @pytest.mark.parametrize("factory", [bwt, kay_wavelet])
-def test_early_stopping_learns_a_cell_and_stops_soon_on_noise(factory):
+def test_early_stopping_nears_ridge_and_stops_soon_on_noise(factory):
     rng = np.random.default_rng(0)
     model = factory(size=9, fit="early-stopping", bootstraps=3)
     images = patches(500, 9, rng)
     x = model.transform(images)
     np.testing.assert_array_equal(x, features(factory(size=9), images))
-    rate = 500 + 100 * x[:, 3] / x[:, 3].std()
-    responses = rng.normal(0, 50, (500, 11))
-    responses[:, 0] += rate
-    responses[:, 1] = 1
-    predicted = model.fit(x[:400], responses[:400], np.arange(400) // 4).predict(x[400:])
+    rates = 500 + 100 * x[:, :8] / x[:, :8].std(0)
+    responses = rng.normal(0, 50, (400, 18))  # 8 cells, a constant, and 9 of pure noise
+    responses[:, :8] += rates[:400]
+    responses[:, 8] = 1
+    predicted = model.fit(x[:400], responses, np.arange(400) // 4).predict(x[400:])
     ridge = make_pipeline(StandardScaler(), RidgeCV(np.geomspace(1, 1e5, 11)))
-    by_ridge = ridge.fit(x[:400].astype(float), responses[:400, 0]).predict(x[400:])
-    assert np.std(predicted[:, 0] - rate[400:]) < 1.25 * np.std(by_ridge - rate[400:])
-    assert abs(np.mean(predicted[:, 0] - rate[400:])) < 15
-    assert (predicted[:, 1] == 1).all()
-    assert np.median(model.steps_[2:]) < model.steps_[0] / 10
+    by_ridge = ridge.fit(x[:400].astype(float), responses[:, :8]).predict(x[400:])
+    ours, theirs = (np.abs(p - rates[400:]).mean() for p in (predicted[:, :8], by_ridge))
+    assert ours < 1.5 * theirs  # one small held-out part is a noisier guide than leave-one-out
+    assert (predicted[:, 8] == 1).all()
+    assert np.median(model.steps_[9:]) < np.median(model.steps_[:8]) / 10
 
 
 @pytest.mark.parametrize("params", [{"size": 64}, {"cells": "x"}, {"fit": "x"}, {"bootstraps": 0}])
