@@ -3,7 +3,13 @@
 from benchmark_core import ModelSpec, hookimpl
 from v1bench_models import classical_specs, hierarchical_specs
 
+PRECOMPUTED = ModelSpec(
+    "precomputed",
+    "v1bench_models.precomputed:Precomputed",
+    "Your own features, joined by stimulus id: precomputed[file=features.npz]",
+)
+
 
 @hookimpl
 def v1bench_models() -> list[ModelSpec]:
-    return [*classical_specs.SPECS, *hierarchical_specs.SPECS]
+    return [*classical_specs.SPECS, *hierarchical_specs.SPECS, PRECOMPUTED]

@@ -182,7 +182,7 @@ MARGIN = 0.03
 
 def test_published_scores_on_antoliks_recordings(mirror):
     if len(list((mirror / "data" / "antolik2016").rglob("training_inputs.npy"))) < 3:
-        pytest.skip("needs antolik2016's training images: run `v1bench fetch antolik2016`")
+        pytest.skip(f"needs antolik2016's training_inputs.npy files in {mirror / 'data'}")
     result = benchmark_core.run(models=list(PUBLISHED), datasets=["antolik2016"])
     scores = result.units.groupby(["model", "session"]).r.mean()
     for model, regions in PUBLISHED.items():

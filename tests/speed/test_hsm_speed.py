@@ -1,6 +1,6 @@
 """100 restarts of `hsm` against one restart of the paper's recipe, at the paper's size.
 
-The paper's side takes about a quarter of an hour, so it runs only if V1BENCH_SLOW is set.
+The paper's side takes over ten minutes, so it runs only if V1BENCH_SLOW is set.
 """
 
 import os
