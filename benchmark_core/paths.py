@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 
 def cache_dir() -> Path:
+    from platformdirs import user_cache_path
+
     return Path(os.environ.get("V1BENCH_CACHE") or user_cache_path("v1bench")).expanduser()
 
 

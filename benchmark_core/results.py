@@ -13,6 +13,7 @@ import numpy as np
 
 from benchmark_core.errors import InputError, NotComparable
 from benchmark_core.fingerprint import digest
+from benchmark_core.specs import DEFAULT_TOLERANCE
 
 FORMAT_VERSION = 1
 # Raised by any change to how a score is defined; results of different protocols never mix.
@@ -53,7 +54,7 @@ class Score:
 
 @dataclass(frozen=True)
 class ModelInfo:
-    """`label` is the row's name, as typed after -m. `params` are the user's; `defaults` the rest."""
+    """`label` is the row's name, as typed after -m. `params` override `defaults`."""
 
     label: str
     name: str
@@ -64,6 +65,7 @@ class ModelInfo:
     family: str = ""
     description: str = ""
     citation: str = ""
+    tolerance: float = DEFAULT_TOLERANCE
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ class Provenance:
 
 @dataclass(frozen=True)
 class Result:
-    """`seconds` times the job that made all of a model's rows; `choices` are what searches chose."""
+    """`seconds` times the job behind all of a model's rows; `choices` are what searches chose."""
 
     model: ModelInfo
     dataset: DatasetInfo
@@ -158,8 +160,8 @@ def load_result(path: Path | bytes) -> Result:
         header = json.loads(arrays.small.pop("header").tobytes())
         if header["format"] > FORMAT_VERSION:
             raise NotComparable(
-                f"{_name(path)} has result format {header['format']}, and this v1bench reads up to "
-                f"{FORMAT_VERSION}. Upgrade v1bench."
+                f"{_name(path)} has result format {header['format']}, and this v1bench reads "
+                f"up to {FORMAT_VERSION}. Upgrade v1bench."
             )
         return Result(
             ModelInfo(**header["model"]),
@@ -176,7 +178,7 @@ def load_result(path: Path | bytes) -> Result:
 
 def load_results(*folders: str | Path) -> list[Result]:
     """The results that `run` stored in these folders."""
-    results = []
+    results: list[Result] = []
     for folder in map(Path, folders):
         paths = sorted(folder.glob("**/results/*/*.npz"))
         if not paths:
@@ -199,7 +201,7 @@ class _StoredArrays(Mapping[str, np.ndarray]):
             raise _damaged(path, error) from error
 
     def _open(self) -> Any:
-        source = self.path if isinstance(self.path, Path) else io.BytesIO(self.path)
+        source: Any = self.path if isinstance(self.path, Path) else io.BytesIO(self.path)
         return np.lib.npyio.NpzFile(source, allow_pickle=False)
 
     def __getitem__(self, name: str) -> np.ndarray:

@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 Params = Mapping[str, Any]
+DEFAULT_TOLERANCE = 1e-4  # docs/ci.md has the measured spreads behind it
 
 
 @dataclass(frozen=True)
@@ -52,13 +53,15 @@ class ModelSpec(Spec):
     `files` maps the user's parameters to the weights that the model will read, and raises
     `Unavailable` if they are missing; it must import nothing heavy. `grid` is what
     `name[search=true]` chooses from. `layers` names the rows to list when the model can't be
-    built. `family` groups rows on the leaderboard and defaults to the name.
+    built. `family` groups rows on the leaderboard and defaults to the name. `tolerance` is how
+    far its scores may differ between machines, and the default of its rows in a baseline.
     """
 
     family: str = ""
     layers: Sequence[str] = ()
     files: Callable[[Params], Iterable[str | Path]] | None = None
     grid: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    tolerance: float = DEFAULT_TOLERANCE
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,16 +6,20 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 
+from benchmark_core.adapters.sklearn_estimator import SklearnModel
 from benchmark_core.errors import ContractError, InputError, unknown
 from benchmark_core.limits import refuse_past
 from benchmark_core.models import FeatureModel, Features, Input
+from benchmark_core.prepare.labels import as_text, some
 from benchmark_core.results import BEST
 from benchmark_core.specs import ModelSpec, Params
+from benchmark_core.stimuli import Stimuli
 
 READOUTS = ("ridge", "ridge-per-unit")
 HARNESS_PARAMS = ("degrees", "readout", "search")
@@ -33,6 +37,25 @@ class Built:
     standardize: bool
     batch_size: int
     encodes: bool
+    stimulus_ids: np.ndarray | None
+
+    def presenter(self, stimuli: Stimuli) -> Callable[[np.ndarray], np.ndarray]:
+        """From rows of `stimuli` to the model's input: images, or positions among its own ids."""
+        if self.stimulus_ids is None:
+            return partial(stimuli.batch, input=self.input)
+        own, wanted = self.stimulus_ids.tolist(), stimuli.ids.tolist()
+        position = {name: k for k, name in enumerate(own)}
+        if len(position) < len(own):
+            raise InputError("The features list a stimulus id twice; keep one row for each.")
+        if absent := [name for name in wanted if name not in position]:
+            raise InputError(f"There are no features for {some(absent)}, only for {some(own)}.")
+        if len(own) > len(wanted) and all(name.isdigit() for name in wanted):
+            # Bare numbers match any dataset's, so only an exact match is taken as meant.
+            raise InputError(
+                f"There are features for {len(own)} numbered stimuli, and the dataset has "
+                f"{len(wanted)}. Save the features of this dataset alone."
+            )
+        return np.array([position[name] for name in wanted]).__getitem__
 
     def features(self, images: np.ndarray, layers: Sequence[str]) -> dict[str, np.ndarray]:
         with _no_gradients():
@@ -101,8 +124,8 @@ def call_factory(factory: Callable[..., Any], params: Params, owner: str, **extr
         named = p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
         if named and p.default is p.empty and name not in {**params, **extra}:
             raise InputError(
-                f"The factory of {owner} needs {name!r}: write {owner}[{name}=...]. If it is itself "
-                "a function of images, register `lambda: Features(function)` instead."
+                f"The factory of {owner} needs {name!r}: write {owner}[{name}=...]. If it is "
+                "itself a function of images, register `lambda: Features(function)` instead."
             )
     return factory(**{**{k: v for k, v in extra.items() if k in accepted}, **params})
 
@@ -124,11 +147,14 @@ def build(spec: ModelSpec, params: Params, device: str = "cpu") -> Built:
     accepted = inspect.signature(factory).parameters
     own = {k: v for k, v in params.items() if k in accepted or k not in HARNESS_PARAMS}
     model = call_factory(factory, own, spec.name, device=device)
+    if hasattr(model, "named_modules") and not hasattr(model, "input"):
+        raise ContractError(
+            f"{spec.name} is a torch module, which doesn't say what input it wants or which layers "
+            "to read. Wrap it in TorchModel(module, layers, size=...)."
+        )
+    if hasattr(model, "get_params") and not hasattr(model, "input"):
+        model = SklearnModel(model)
     encodes = hasattr(model, "fit") and hasattr(model, "predict")
-    is_module = hasattr(model, "named_modules") and not hasattr(model, "input")
-    if is_module or (hasattr(model, "get_params") and not hasattr(model, "input")):
-        adapter = "TorchModel(module, layers, size=...)" if is_module else "SklearnModel(estimator)"
-        raise ContractError(f"{spec.name} doesn't say what input it wants. Wrap it in {adapter}.")
     if not encodes and not hasattr(model, "features"):
         if not callable(model):
             raise ContractError(
@@ -152,6 +178,7 @@ def build(spec: ModelSpec, params: Params, device: str = "cpu") -> Built:
         raise ContractError(
             f"{spec.name}'s `layers` are {layers!r}; list distinct names, other than {BEST!r}."
         )
+    ids = getattr(model, "stimulus_ids", None)
     return Built(
         model,
         input,
@@ -160,6 +187,7 @@ def build(spec: ModelSpec, params: Params, device: str = "cpu") -> Built:
         bool(declared("standardize")),
         max(1, int(declared("batch_size"))),
         encodes,
+        None if ids is None else as_text(ids, np.size(ids), "stimulus_ids", "stimuli"),
     )
 
 

@@ -70,7 +70,7 @@ class Evaluation:
         estimates = []
         outputs = len(self.settings) * max(1, len(self._layers_of(self.first)))
         for built in self._models():
-            image = partial(self.benchmark.stimuli.batch, np.arange(1), built.input)
+            image = partial(built.presenter(self.benchmark.stimuli), np.arange(1))
             layers = [layer for layer in self._layers_of(built) if layer not in built.unavailable]
             widths = [a.size for a in built.features(image(), layers).values()] if layers else []
             inputs = (
@@ -160,6 +160,7 @@ class Evaluation:
         """Each layer in turn, from the cache or else from one pass over a pool of stimuli."""
         stimuli, pool, cache = self.benchmark.stimuli, self.benchmark.pools[number], Cache()
         seen = [stimuli.ranges, stimuli.shape, stimuli.color, stimuli.degrees, stimuli.background]
+        seen.append(None if built.stimulus_ids is None else stimuli.ids[pool].tolist())
         base = digest(self.key, setting, self.device, readout, seen, stimuli.digests[pool], *panels)
         keys = {layer: self.key and digest(base, layer) for layer in layers}
         missing = []
@@ -208,10 +209,10 @@ class Evaluation:
             settings = []
             for setting, built in zip(self.settings, self._models(), strict=True):
                 starts = range(built.batch_size, len(block.stimuli), built.batch_size)
-                batches = []
+                batches, present = [], built.presenter(stimuli)
                 with self._timed("features"):
                     for k, rows in enumerate(np.split(block.stimuli, starts)):
-                        batches.append(built.transform(stimuli.batch(rows, built.input)))
+                        batches.append(built.transform(present(rows)).copy(order="K"))
                         self.progress("inputs", k + 1, len(starts) + 1)
                 make = partial(build, self.spec, setting, self.device)
                 settings.append((make, np.concatenate(batches)))

@@ -1,5 +1,6 @@
 """One layer's stimuli x features matrix, in memory if it is small and on disk if not."""
 
+import os
 import tempfile
 from collections.abc import Callable, Sequence
 
@@ -24,7 +25,7 @@ class FeatureMatrix:
             0,
             *(1 + np.argsort([-abs(step) for step in first.strides[1:]], kind="stable")),
         )
-        self.origin = self._flat(first[:1])[0].astype(np.result_type(first.dtype, np.float32))
+        self.origin = self.flat(first[:1])[0].astype(np.result_type(first.dtype, np.float32))
         self._filled = 0
         self._array = np.empty((n if in_memory else 0, self.width), np.float32)
         self._file = None
@@ -40,8 +41,9 @@ class FeatureMatrix:
         else:
             out = np.empty((len(batch), self.width), np.float32)
         with np.errstate(invalid="ignore", over="ignore"):  # reported once the layer is whole
-            np.subtract(self._flat(batch), self.origin, out=out, casting="same_kind")
+            np.subtract(self.flat(batch), self.origin, out=out, casting="same_kind")
         if self._file is not None:
+            self._file.seek(0, os.SEEK_END)
             self._file.write(out.data)
         self._filled = stop
 
@@ -62,7 +64,7 @@ class FeatureMatrix:
         if self._file is not None:
             self._file.close()
 
-    def _flat(self, batch: np.ndarray) -> np.ndarray:
+    def flat(self, batch: np.ndarray) -> np.ndarray:
         return batch.transpose(self.axes).reshape(len(batch), -1)
 
 
@@ -76,8 +78,9 @@ def extract(
 ) -> dict[str, FeatureMatrix]:
     """All `layers` in one pass over the stimuli; the narrowest ones share `memory` bytes."""
     matrices: dict[str, FeatureMatrix] = {}
+    present = built.presenter(stimuli)
     for start in range(0, len(rows), built.batch_size):
-        images = stimuli.batch(rows[start : start + built.batch_size], built.input)
+        images = present(rows[start : start + built.batch_size])
         output = built.features(images, layers)
         for layer in sorted(layers, key=lambda layer: output[layer].size):
             batch = output[layer]
@@ -90,5 +93,27 @@ def extract(
                     f"{batch.shape[1:]} for others. Give every image the same features."
                 )
             matrices[layer].append(batch)
+        if start == 0:
+            _check_stable(built, present(rows[:1]), matrices, len(images))
         progress(start + len(images))
     return matrices
+
+
+def _check_stable(
+    built: Built, first: np.ndarray, matrices: dict[str, FeatureMatrix], filled: int
+) -> None:
+    """Dropout, batch statistics or unseeded noise would give a plausible and wrong score."""
+    for layer, alone in built.features(first, list(matrices)).items():
+        matrix = matrices[layer]
+        if filled < 2 or alone.shape[1:] != matrix.shape:
+            continue
+        others = matrix.read(np.arange(1, min(filled, 4))).astype(np.float64)
+        with np.errstate(invalid="ignore"):
+            change = np.linalg.norm(matrix.flat(alone)[0] - matrix.origin)
+        rounding = 1e-4 * np.linalg.norm(matrix.origin)
+        if change > 0.05 * np.linalg.norm(others, axis=1).max() + rounding:
+            raise ContractError(
+                f"Layer {layer!r} gave one image other values alone than in a batch. Look for "
+                "dropout or batch norm in training mode, statistics over the batch, or unseeded "
+                "noise; `v1bench check-plugin` tells which."
+            )

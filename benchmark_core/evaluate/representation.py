@@ -69,11 +69,13 @@ class _Moments:
     def __init__(self, matrix: FeatureMatrix, rows: np.ndarray | None, dtype: type, device: str):
         n = matrix.n if rows is None else len(rows)
         origin = matrix.origin - matrix.origin.mean(dtype=np.float64)
-        probes = np.column_stack([np.full(matrix.width, 1 / matrix.width), origin]).astype(dtype)
+        probes: np.ndarray = np.column_stack(
+            [np.full(matrix.width, 1 / matrix.width), origin]
+        ).astype(dtype)
         self.gram, sums = np.zeros((n, n)), np.zeros((n, 2))
         with np.errstate(invalid="ignore", over="ignore"):
             for columns in _column_blocks(matrix):
-                block = matrix.read(rows, columns).astype(dtype, copy=False)
+                block: np.ndarray = matrix.read(rows, columns).astype(dtype, copy=False)
                 self.gram += _products(block, device)
                 sums += block @ probes[columns]
         self.means, self.along = sums.T
@@ -81,7 +83,7 @@ class _Moments:
         self.width = matrix.width
 
     def centred(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Products of the patterns d_i + origin, each less its mean, and the size of their terms."""
+        """Products of the patterns d_i + origin, each less its mean; and their terms' size."""
         gram, means, along = self.gram[np.ix_(rows, rows)], self.means[rows], self.along[rows]
         products = gram - self.width * np.outer(means, means) + along + along[:, None]
         return products + self.origin_square, np.diag(gram) + self.origin_square

@@ -120,7 +120,8 @@ def _fitted_rdms(output: Output, benchmark: Benchmark) -> dict[int, np.ndarray]:
 
 
 def _unit_arrays(output: Output, benchmark: Benchmark) -> dict[str, np.ndarray]:
-    arrays, tables = {}, []
+    arrays: dict[str, np.ndarray] = {}
+    tables = []
     for b, fit in sorted(output.fits.items()):
         block = benchmark.blocks[b]
         arrays |= {
@@ -150,7 +151,7 @@ def _unit_arrays(output: Output, benchmark: Benchmark) -> dict[str, np.ndarray]:
 def _rdm_arrays(
     own: dict[str, dict[int, np.ndarray]], benchmark: Benchmark
 ) -> dict[str, np.ndarray]:
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for p, panel in enumerate(benchmark.panels):
         if any(own.values()):
             arrays |= {

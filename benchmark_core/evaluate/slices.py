@@ -61,7 +61,7 @@ class RDMPart:
 
 
 class RDMSlice:
-    """For RDM match. `groups` is the bootstrap's G, and `weights` each part's number of subjects."""
+    """For RDM match. `groups` is the bootstrap's G, and `weights` each part's subject count."""
 
     def __init__(self, benchmark: Benchmark, area: str, subset: str) -> None:
         self.parts, weights, ids = [], [], set()

@@ -1,4 +1,4 @@
-"""Representational dissimilarity matrices, condensed to their upper triangles, and their ceilings."""
+"""Representational dissimilarity matrices, condensed to upper triangles, and their ceilings."""
 
 import numpy as np
 

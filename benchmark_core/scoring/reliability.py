@@ -13,7 +13,7 @@ class Noise:
     """
 
     signal_power: np.ndarray
-    total_power: np.ndarray
+    normalised_noise_power: np.ndarray
     ccmax: np.ndarray
     total_variance: np.ndarray
     noise_variance: np.ndarray
@@ -48,7 +48,7 @@ def measure_noise(trials: np.ndarray) -> Noise:
         trial_noise = np.where(repeated, scatter / (counts - 1), noise_variance)
         variance = mean.var(axis=0)
         signal = variance - (trial_noise / counts).mean(axis=0)
-        total_power = signal + trial_noise.mean(axis=0)
+        noise_share = 1 - signal / (signal + trial_noise.mean(axis=0))
         signal[~(signal > 0) | np.isnan(noise_variance)] = np.nan
 
         n_trials = counts.sum(axis=0)
@@ -56,7 +56,7 @@ def measure_noise(trials: np.ndarray) -> Noise:
         between = (counts * np.square(mean - grand)).sum(axis=0)
         total = (between + within.sum(axis=0)) / (n_trials - 1)
         ccmax = np.sqrt(signal / variance)
-    return Noise(signal, total_power, ccmax, total, noise_variance, within.sum(axis=0), counts)
+    return Noise(signal, noise_share, ccmax, total, noise_variance, within.sum(axis=0), counts)
 
 
 def spe(prediction: np.ndarray, mean: np.ndarray, noise: Noise) -> np.ndarray:
@@ -68,5 +68,5 @@ def feve(prediction: np.ndarray, mean: np.ndarray, noise: Noise) -> np.ndarray:
     """1 - (MSE - s2) / (V - s2), with the error against single trials (Cadena et al. 2019)."""
     squares = (noise.counts * np.square(mean - prediction)).sum(axis=0) + noise.within
     explainable = noise.total_variance - noise.noise_variance
-    error = squares / noise.counts.sum(axis=0) - noise.noise_variance
+    error = squares / np.maximum(noise.counts.sum(axis=0), 1) - noise.noise_variance
     return 1 - error / np.where(explainable > 0, explainable, np.nan)
