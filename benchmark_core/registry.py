@@ -100,7 +100,7 @@ class Registry:
     def __init__(self, origins: Iterable[Origin]) -> None:
         self.models: dict[str, Entry[ModelSpec]] = {}
         self.datasets: dict[str, Entry[DatasetSpec]] = {}
-        self.problems: list[str] = []
+        self._problems: list[tuple[Origin, str]] = []
         self.broken: dict[Origin, str] = {}
         self._ambiguous: dict[tuple[str, str], str] = {}
         self._managers: dict[Origin, pluggy.PluginManager] = {}
@@ -110,7 +110,14 @@ class Registry:
                     self._add(origin)
             except (Exception, SystemExit) as error:
                 self.broken[origin] = f"Plugin {origin.name} failed to load: {describe(error)}"
-                self.problems.append(self.broken[origin])
+                self._problems.append((origin, self.broken[origin]))
+
+    @property
+    def problems(self) -> list[str]:
+        return [problem for _, problem in self._problems]
+
+    def problems_of(self, origin: Origin) -> list[str]:
+        return [problem for culprit, problem in self._problems if culprit == origin]
 
     @classmethod
     def discover(cls, files: Iterable[str | Path] = ()) -> "Registry":
@@ -161,10 +168,10 @@ class Registry:
             return
         problem = f"Plugins {holder.origin.name} and {origin.name} both have a {kind} {name!r}"
         if holder.origin.shipped and origin.file is None:
-            self.problems.append(f"{problem}; the shipped one is used. Rename the other.")
+            problem += "; the shipped one is used. Rename the other."
         else:  # either could be meant, and a guess would put a wrong score under this name
-            self.problems.append(f"{problem}. Rename one.")
-            self._ambiguous[kind, name] = self.problems[-1]
+            self._ambiguous[kind, name] = problem = f"{problem}. Rename one."
+        self._problems.append((origin, problem))
 
     def _find(self, kind: str, name: str, entries: dict[str, Entry[S]]) -> Entry[S]:
         if (kind, name) in self._ambiguous:
@@ -176,7 +183,7 @@ class Registry:
 
 def _specs(answers: list[Any], kind: type[S]) -> list[S]:
     lists = [[answer] if isinstance(answer, Spec) else answer for answer in answers]
-    specs = [spec for answer in lists for spec in answer]
+    specs: list[Any] = [spec for answer in lists for spec in answer]
     for spec in specs:
         if not isinstance(spec, kind):
             raise ContractError(f"its hook returned {spec!r}; return a list of {kind.__name__}.")

@@ -26,10 +26,10 @@ class Code:
 
     def named_files(self) -> set[Path]:
         """Files that the code names, relative to itself or to the working folder."""
-        names = {(folder, text) for folder, text in self.literals if "." in text[1:]}
-        paths = {
-            base / os.path.expanduser(text) for folder, text in names for base in (folder, Path())
-        }  # noqa: PTH111
+        names = {
+            (folder, text) for folder, text in self.literals if "." in text[1:] and "\n" not in text
+        }
+        paths = {base / text for folder, text in names for base in (folder, Path())}
         return {path.resolve() for path in paths if os.path.isfile(path)}  # noqa: PTH113
 
     def named_variables(self) -> dict[str, str]:
@@ -83,9 +83,8 @@ def _scan(path: Path, package: str, code: Code) -> Iterator[str]:
             if module := ".".join(filter(None, (base, node.module))):
                 yield module
                 yield from (f"{module}.{alias.name}" for alias in node.names)
-        elif isinstance(node, ast.Constant) and isinstance(text := node.value, str):
-            if 0 < len(text) < 1024 and text.isprintable():
-                code.literals.add((path.parent, text))
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            code.literals.add((path.parent, node.value))
 
 
 def _locate(name: str, folder: Path | None) -> Path | None:

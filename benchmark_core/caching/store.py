@@ -45,7 +45,7 @@ class Cache:
         if key is None or not path.exists():
             return None
         try:
-            with np.lib.npyio.NpzFile(path, allow_pickle=False) as stored:
+            with path.open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
                 header = json.loads(stored["header"].tobytes())
                 if header["key"] != key or not unchanged(header["reads"]):
                     return None

@@ -35,7 +35,8 @@ def describe_jobs(
         for task, outcome in dispatcher.outcomes(pending, display):
             task.outcome = outcome
 
-    rows, notes = [], {}
+    rows = []
+    notes: dict[str, None] = {}
     for task in tasks:
         assert task.outcome is not None and task.job.memory is not None
         state, sizes = "cached", ["", ""]

@@ -117,8 +117,8 @@ def plan(selection: Selection, device: str, cache: bool, memory: int) -> list[Ta
                     task.outcome = Outcome(results, cached=True)
             tasks.append(task)
     # A worker serves one plugin, and is sent each dataset once.
-    origins = [model.origin for model in selection.models]
-    return sorted(tasks, key=lambda task: origins.index(task.job.origin))
+    order = [model.origin for model in selection.models]
+    return sorted(tasks, key=lambda task: order.index(task.job.origin))
 
 
 def _identify(model: ModelChoice) -> Identity | Exception:

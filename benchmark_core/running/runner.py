@@ -27,7 +27,7 @@ log = logging.getLogger("v1bench")
 
 @dataclass(frozen=True, repr=False)
 class Run(Leaderboard):
-    """A run's leaderboard. `exit_code` is the command line's; `traces` are failed jobs' tracebacks."""
+    """A run's leaderboard. `exit_code` is the command line's; `traces` are tracebacks by job."""
 
     exit_code: int = 0
     traces: dict[str, str] = field(default_factory=dict)
@@ -116,7 +116,8 @@ def plan_tasks(
 
 def fetch_missing(selection: Selection) -> None:
     """What can't be fetched is reported, and then shows as unavailable."""
-    for choice in (*selection.datasets, *selection.models):
+    choices: list[Any] = [*selection.datasets, *selection.models]
+    for choice in choices:
         if lacks(choice.spec, choice.params):
             try:
                 fetch(choice.spec, choice.params)

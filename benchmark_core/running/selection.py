@@ -40,6 +40,7 @@ class ModelChoice:
             family=spec.family or spec.name,
             description=spec.description,
             citation=spec.citation,
+            tolerance=spec.tolerance,
         )
 
 
@@ -165,12 +166,14 @@ def _by_name(text: str, registry: Registry) -> ModelChoice:
 
 
 def _by_object(name: str, item: Any) -> ModelChoice:
-    if isinstance(item, ModelSpec):
-        return ModelChoice(replace(item, name=name or item.name))
+    if isinstance(item, ModelSpec | type):
+        # Its name may carry parameters for its factory: {"mine[size=32|64]": Mine}.
+        request = parse(name or (item.name if isinstance(item, ModelSpec) else item.__name__))
+        spec = item if isinstance(item, ModelSpec) else ModelSpec("", item)
+        layers = (request.layer,) if request.layer else None
+        return ModelChoice(replace(spec, name=request.name), None, request.params, layers)
     inner = getattr(item, "function", None) or getattr(item, "estimator", None) or item
     name = name or getattr(item, "name", "") or getattr(inner, "__name__", type(inner).__name__)
-    if isinstance(item, type):
-        return ModelChoice(ModelSpec(name, item))
     # Each fit gets a copy, so that none starts from what another learned.
     factory = partial(copy.deepcopy if hasattr(item, "fit") else _itself, item)
     return ModelChoice(ModelSpec(str(name).strip("<>"), lambda: factory()))

@@ -1,0 +1,1 @@
+"""For plugin authors: templates to start from, and the contract check."""
