@@ -5,11 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 from benchmark_core.errors import ContractError, InputError, Unavailable
 from benchmark_core.hookspecs import API_VERSION, hookimpl
+from benchmark_core.paths import atomic
 from benchmark_core.specs import DatasetSpec, Download, ModelSpec
 
 if TYPE_CHECKING:
+    from benchmark_core.adapters.sklearn_estimator import SklearnModel
+    from benchmark_core.adapters.torch_module import TorchModel
+    from benchmark_core.authoring.check import check_plugin
     from benchmark_core.dataset import Dataset, Session, SubjectRDM
     from benchmark_core.downloads import locate
+    from benchmark_core.gate.check import check
+    from benchmark_core.loading import load_stimuli
     from benchmark_core.models import EncodingModel, FeatureModel, Features, Input
     from benchmark_core.results import load_results
     from benchmark_core.running.runner import run
@@ -19,6 +25,11 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that listing plugins loads neither pandas nor torch.
 _LAZY = {
+    "check": "gate.check",
+    "SklearnModel": "adapters.sklearn_estimator",
+    "TorchModel": "adapters.torch_module",
+    "check_plugin": "authoring.check",
+    "load_stimuli": "loading",
     "Dataset": "dataset",
     "Session": "dataset",
     "SubjectRDM": "dataset",
@@ -47,12 +58,18 @@ __all__ = [
     "InputError",
     "ModelSpec",
     "Session",
+    "SklearnModel",
     "SubjectRDM",
+    "TorchModel",
     "Unavailable",
+    "atomic",
+    "check",
+    "check_plugin",
     "folds",
     "hookimpl",
     "kernel_ridge",
     "load_results",
+    "load_stimuli",
     "locate",
     "present",
     "run",

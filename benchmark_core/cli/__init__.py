@@ -1,4 +1,4 @@
-"""The `v1bench` command. Subcommands import what they need when they run, so that it starts fast."""
+"""The `v1bench` command. Subcommands import what they need late, so that it starts fast."""
 
 import logging
 import sys
@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from benchmark_core.cli import cache, listing, run
+from benchmark_core.cli import authoring, cache, gate, listing, run
 from benchmark_core.errors import V1benchError
 
 
@@ -48,5 +48,14 @@ def main() -> None:
     logging.basicConfig(format="Warning: %(message)s")
 
 
-for _command in (listing.list_, listing.fetch, run.run, cache.cache):
+for _command in (
+    listing.list_,
+    listing.fetch,
+    run.run,
+    authoring.new_plugin,
+    authoring.check_plugin,
+    gate.baseline,
+    gate.check,
+    cache.cache,
+):
     main.add_command(_command)

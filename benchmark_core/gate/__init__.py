@@ -1,0 +1,1 @@
+"""The CI gate: a committed baseline of scores, and a check that says what moved and why."""
