@@ -1,0 +1,175 @@
+"""The rows of a leaderboard: stored scores with their ranks and paired statistics."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmark_core.report.merge import grouped, whole_model
+from benchmark_core.results import BEST, METRICS, NOT_APPLICABLE, OK, Result, Score
+from benchmark_core.scoring.comparison import Comparison, compare, pool, reaches_band
+
+Row = dict[str, Any]
+
+ALL = "all"
+INCOMPLETE = "incomplete"
+STATISTICS = ("rank", "tier", "tied_with_best", "diff_best", "diff_low", "diff_high", "p_best")
+COLUMNS = (
+    *("dataset", "area", "subset", "model", "metric", "score", "ci_low", "ci_high"),
+    *("ceiling_low", "ceiling_high", "ceiling_kind", "normalised", "status", "reason", "simulated"),
+    *STATISTICS,
+    *("tied_with_best_layer", "reaches_band", "family", "layer", "groups", "n"),
+)
+OVERALL_COLUMNS = (
+    *("simulated", "metric", "model", "score", "ci_low", "ci_high", "status", "reason"),
+    *STATISTICS,
+    *("family", "datasets"),
+)
+# Not the tail of a URL, of a relative path or of a word such as "and/or".
+_ABSOLUTE = re.compile(
+    r"""(?<![^\s'"`(\[=,])(?:/|[A-Za-z]:[\\/])(?:[^\s'"`\\/]+(?: [^\s'"`\\/]+)?[\\/]+)+"""
+)
+
+
+class Cell(NamedTuple):
+    dataset: str
+    area: str
+    subset: str
+    metric: str
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The models that have a score in one cell, best first."""
+
+    results: Sequence[Result]
+    scores: Sequence[Score]
+    comparison: Comparison
+    band: Sequence[str]
+
+    @property
+    def models(self) -> list[str]:
+        return [result.model.label for result in self.results]
+
+    def statistics(self) -> dict[str, Row]:
+        rows = _statistics(self.comparison)
+        for row, verdict in zip(rows, self.band, strict=True):
+            row["reaches_band"] = verdict
+        layers = [k for k, r in enumerate(self.results) if r.model.layer not in ("", BEST)]
+        for own in grouped(layers, lambda k: whole_model(self.results[k])).values():
+            for k, tier in zip(own, self.comparison.among(own).tiers.tolist(), strict=True):
+                rows[k]["tied_with_best_layer"] = tier == 1 if len(own) > 1 else None
+        return dict(zip(self.models, rows, strict=True))
+
+
+def contests(results: Sequence[Result]) -> dict[Cell, Contest]:
+    entries = [(r, score) for r in results for score in r.scores if score.status == OK]
+    entries.sort(key=lambda entry: -(entry[1].score or 0))
+    cells = grouped(entries, lambda entry: _cell(*entry))
+    order = sorted(cells, key=lambda cell: _order(cell, cells[cell][0][0].dataset.simulated))
+    return {cell: _contest(cells[cell]) for cell in order}
+
+
+def score_rows(results: Sequence[Result], cells: Mapping[Cell, Contest]) -> list[Row]:
+    """One row for each dataset, area, subset, metric and model, best first."""
+    statistics = {cell: contest.statistics() for cell, contest in cells.items()}
+    rows = []
+    for result in results:
+        model, simulated = result.model, result.dataset.simulated
+        shared = dict.fromkeys(COLUMNS) | {"dataset": result.dataset.label, "simulated": simulated}
+        shared |= {"model": model.label, "family": family(result), "layer": model.layer}
+        for score in result.scores:
+            cell = _cell(result, score)
+            row = shared | vars(score) | {"reason": portable(score.reason, result)}
+            row |= statistics[cell][model.label] if score.status == OK else {"reaches_band": ""}
+            rows.append(((_order(cell, simulated), row["rank"] or np.inf, model.label), row))
+    return [row for _, row in sorted(rows, key=lambda keyed: keyed[0])]
+
+
+def overall_rows(results: Sequence[Result], cells: Mapping[Cell, Contest]) -> list[Row]:
+    """For each metric, the mean over real datasets, and apart from it over simulated ones."""
+    whole = [cell for cell in cells if cell.subset == ALL]
+    boards = grouped(whole, lambda c: (cells[c].results[0].dataset.simulated, c.metric))
+    rows: list[Row] = []
+    for simulated, metric in sorted(boards, key=lambda key: (key[0], METRICS.index(key[1]))):
+        entries = entrants([r for r in results if r.dataset.simulated == simulated])
+        rows += _overall(entries, {cell: cells[cell] for cell in boards[simulated, metric]})
+    return rows
+
+
+def entrants(results: Sequence[Result]) -> list[Result]:
+    """Without the layers of a model that has a `:best` row: to pick the top one of those would be
+    to choose on the data that scores the choice."""
+    chosen = {whole_model(r) for r in results if r.model.layer == BEST}
+    return [r for r in results if r.model.layer == BEST or whole_model(r) not in chosen]
+
+
+def family(result: Result) -> str:
+    return result.model.family or result.model.name
+
+
+def portable(text: str, result: Result) -> str:
+    """Without the folders of any absolute path, unless the user typed it."""
+    typed = f"{result.model.label} {result.dataset.source} {result.provenance.command}"
+    return _ABSOLUTE.sub(lambda match: match[0] if match[0] in typed else ".../", text)
+
+
+def _overall(entries: Sequence[Result], cells: Mapping[Cell, Contest]) -> Iterator[Row]:
+    places = {c: {m: k for k, m in enumerate(contest.models)} for c, contest in cells.items()}
+    datasets, metric = grouped(cells, lambda cell: cell.dataset), next(iter(cells)).metric
+    models = grouped(entries, lambda result: result.model.label)
+    complete = [model for model in models if all(model in places[cell] for cell in cells)]
+    pooled = pool(
+        [
+            [cells[cell].comparison.among([places[cell][m] for m in complete]) for cell in areas]
+            for areas in datasets.values()
+        ]
+    )
+    statistics = dict(zip(complete, _statistics(pooled), strict=True)) if complete else {}
+    for model, score, margin in zip(complete, pooled.scores, pooled.margins(), strict=True):
+        statistics[model] |= {"score": score, "ci_low": score - margin, "ci_high": score + margin}
+
+    for model in sorted(models, key=lambda m: (statistics.get(m, {}).get("rank", np.inf), m)):
+        own = models[model]
+        row = dict.fromkeys(OVERALL_COLUMNS) | {"simulated": own[0].dataset.simulated}
+        row |= {"metric": metric, "model": model, "family": family(own[0])}
+        row |= {"status": OK, "reason": "", "datasets": ", ".join(datasets)}
+        if lacking := dict.fromkeys(cell.dataset for cell in cells if model not in places[cell]):
+            statuses = {s.status for r in own for s in r.scores if s.metric == metric}
+            applies = OK in statuses or not any(
+                r.dataset.label in datasets and r.status in (OK, NOT_APPLICABLE) for r in own
+            )
+            row["status"] = INCOMPLETE if applies else NOT_APPLICABLE
+            row["reason"] = f"lacks {', '.join(lacking)}"
+        yield row | statistics.get(model, {})
+
+
+def _contest(entries: Sequence[tuple[Result, Score]]) -> Contest:
+    results, scores = zip(*entries, strict=True)
+    points = np.array([score.score for score in scores])
+    draws = np.array([result.draws(score) for result, score in entries])
+    first, low_draws = scores[0], results[0].ceiling_draws(scores[0])
+    band = [""] * len(entries)
+    if low_draws is not None:
+        band = reaches_band(points, draws, first.ceiling_low, low_draws, first.groups)
+    return Contest(results, scores, compare(points, draws, first.groups), band)
+
+
+def _statistics(comparison: Comparison) -> list[Row]:
+    best = int(np.argmax(comparison.scores))
+    gaps, margins = comparison.differences[:, best], comparison.margins(best)
+    columns = [comparison.ranks, comparison.tiers, comparison.tiers == 1]
+    columns += [gaps, gaps - margins, gaps + margins, comparison.adjusted[best]]
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    return [dict(zip(STATISTICS, row, strict=True)) for row in rows]
+
+
+def _cell(result: Result, score: Score) -> Cell:
+    return Cell(result.dataset.label, score.area, score.subset, score.metric)
+
+
+def _order(cell: Cell, simulated: bool) -> tuple:
+    subset = cell.subset != ALL, cell.subset
+    return simulated, cell.dataset, cell.area, subset, METRICS.index(cell.metric)

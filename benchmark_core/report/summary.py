@@ -1,0 +1,208 @@
+"""What a printed leaderboard says, whatever its format: titled tables and their notes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from benchmark_core.report.merge import grouped, whole_model
+from benchmark_core.report.standings import ALL, INCOMPLETE, Row
+from benchmark_core.results import (
+    FAILED,
+    METRICS,
+    NOT_APPLICABLE,
+    OK,
+    UNAVAILABLE,
+    VALIDATION_R,
+    Result,
+)
+from benchmark_core.scoring.comparison import REACHED, WITHIN_ERROR
+
+SIMULATED = "SIMULATED DATA"
+BAND_MARKS = {REACHED: "^", WITHIN_ERROR: "~"}
+MOST_CHOICES = 3
+LEGEND = (
+    "Score ± half its 95% interval, then the score as a percentage of the band's upper edge.",
+    "* is the best, or can't be told from it (paired t, false discovery rate 5%).",
+    "^ reaches the band's lower edge, which is what another subject achieves; "
+    "~ is within error of it.",
+)
+
+
+@dataclass(frozen=True)
+class Section:
+    """`ranked` maps each model, best first, to its row for each of `metrics`."""
+
+    title: str
+    about: str = ""
+    metrics: Sequence[str] = ()
+    ranked: dict[str, dict[str, Row]] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+    def band(self, metric: str) -> str:
+        row = next(own[metric] for own in self.ranked.values() if own[metric]["status"] == OK)
+        low, high = row.get("ceiling_low"), row.get("ceiling_high")
+        if high is None:
+            return "" if low is None else f"from {low:.3f}"
+        return f"up to {high:.3f}" if low is None else f"{low:.3f} to {high:.3f}"
+
+    def grid(self) -> list[list[str]]:
+        """The header, the ceiling band if there is one, and a line for each model."""
+        lines = [["#", "model", *self.metrics]]
+        if any(bands := [self.band(metric) for metric in self.metrics]):
+            lines.append(["", "ceiling band", *(band or "none" for band in bands)])
+        for model, own in self.ranked.items():
+            rank = own[self.metrics[0]].get("rank") or ""
+            lines.append([str(rank), model, *(_entry(own[metric]) for metric in self.metrics)])
+        return lines
+
+
+def summarise(
+    results: Sequence[Result], rows: Sequence[Row], overall: Sequence[Row], subset: str | None
+) -> list[Section]:
+    """A section for each dataset, area and subset (or just `subset`), the overall rankings, and
+    what has no score."""
+    sections, datasets = [], grouped(results, lambda result: result.dataset.label)
+    wanted = [row for row in rows if subset in (None, row["subset"])]
+    cells = grouped(wanted, lambda row: (row["dataset"], row["area"], row["subset"]))
+    for (dataset, area, part), own in cells.items():
+        if any(row["status"] == OK for row in own):
+            sections.append(_dataset_section(datasets[dataset], area, part, own))
+    for simulated, own in grouped(overall, lambda row: row["simulated"]).items():
+        names = dict.fromkeys(
+            r["dataset"] for r in rows if r["rank"] and r["simulated"] == simulated
+        )
+        if subset in (None, ALL) and len(names) > 1:
+            sections.append(_overall_section(simulated, own))
+    if absences := list(absent(results, rows)):
+        sections.append(Section("Not scored", notes=absences))
+    return sections
+
+
+def title(dataset: str, area: str, subset: str, simulated: bool) -> str:
+    parts = [dataset, area, "" if subset == ALL else f"subset {subset}"]
+    return ", ".join(filter(None, parts)) + (f" [{SIMULATED}]" if simulated else "")
+
+
+def absent(results: Sequence[Result], rows: Sequence[Row]) -> Iterator[str]:
+    """Each reason once, with the models and datasets that it holds for."""
+    scoreless = {(r.dataset.label, r.model.label): r for r in results if r.status != OK}
+    reasons = {
+        (row["dataset"], row["model"]): (row["status"], row["reason"])
+        for row in reversed(rows)
+        if (result := scoreless.get((row["dataset"], row["model"])))
+        and (row["status"], row["subset"]) == (result.status, ALL)
+    }
+    for key, result in scoreless.items():
+        if result.status == NOT_APPLICABLE:
+            reasons[key] = NOT_APPLICABLE, result.reason
+    causes = grouped(scoreless, reasons.__getitem__)
+    everyone = grouped(results, lambda result: result.dataset.label)
+    for status, reason in sorted(causes, key=lambda c: (c[0] != FAILED, c[0] != UNAVAILABLE, c)):
+        who = {
+            dataset: _models([scoreless[key] for key in keys], everyone[dataset])
+            for dataset, keys in grouped(causes[status, reason], lambda key: key[0]).items()
+        }
+        places = grouped(who, who.__getitem__).items()
+        where = "; ".join(f"{models} on {', '.join(names)}" for models, names in places)
+        yield f"{where} ({status}): {reason}"
+
+
+def choices(result: Result, area: str) -> str:
+    """What the row's search chose in this area, and in how many folds or subjects."""
+    parts = []
+    for metric in METRICS:
+        if counts := result.choices.get(f"{metric} {area}") or result.choices.get(metric):
+            order = sorted(counts, key=lambda option: (-counts[option], option))
+            total = sum(counts.values())
+            shown = [f"{option} ({counts[option]}/{total})" for option in order[:MOST_CHOICES]]
+            parts.append(f"{', '.join(shown)} for {metric}")
+    return "; ".join(parts)
+
+
+def left_out(result: Result) -> str:
+    counts = ", ".join(f"{count} {why}" for why, count in result.dataset.excluded.items() if count)
+    return counts and f"Units left out of the dataset: {counts}."
+
+
+def _dataset_section(results: Sequence[Result], area: str, subset: str, rows: list[Row]) -> Section:
+    metrics, ranked = _side_by_side(rows)
+    sample = {row["metric"]: row for row in rows if row["status"] == OK}
+    scored = next(result for result in results if result.status == OK)
+    first = sample[metrics[0]]
+    size = f"{first['n']} {'units' if metrics[0] == VALIDATION_R else 'RDMs'}"
+    about = f"{size}; intervals over {first['groups']} stimulus groups. {left_out(scored)}".strip()
+
+    kinds = grouped(metrics, lambda metric: sample[metric]["ceiling_kind"])
+    notes = ["Ceiling: " + "; ".join(f"{k} for {', '.join(m)}" for k, m in kinds.items()) + "."]
+    notes += [f"{metric}: {row['reason']}." for metric, row in sample.items() if row["reason"]]
+    if subset == ALL:
+        notes += [f"{r.model.label} chose {c}." for r in results if (c := choices(r, area))]
+        notes += _best_layers(results, rows)
+    name = title(scored.dataset.label, area, subset, scored.dataset.simulated)
+    return Section(name, about, metrics, ranked, notes)
+
+
+def _best_layers(results: Sequence[Result], rows: Sequence[Row]) -> Iterator[str]:
+    whole = {result.model.label: whole_model(result) for result in results}
+    tied = [row for row in rows if row["tied_with_best_layer"]]
+    for model, own in grouped(tied, lambda row: whole[row["model"]]).items():
+        parts = [
+            f"{', '.join(row['layer'] for row in layers)} for {metric}"
+            for metric, layers in grouped(own, lambda row: row["metric"]).items()
+        ]
+        yield f"As good as the top layer of {model}: {'; '.join(parts)}."
+
+
+def _overall_section(simulated: bool, rows: list[Row]) -> Section:
+    metrics, ranked = _side_by_side(rows)
+    covers = {row["metric"]: row["datasets"] for row in rows}
+    parts = [f"{d} for {', '.join(m)}" for d, m in grouped(covers, covers.__getitem__).items()]
+    about = f"Mean over {'; '.join(parts)}. A model with layers enters as its :best row."
+    name = f"Overall [{SIMULATED}]" if simulated else "Overall, real recordings"
+    return Section(name, about, metrics, ranked, list(unranked(rows)))
+
+
+def unranked(overall: Sequence[Row]) -> Iterator[str]:
+    incomplete = [row for row in overall if row["status"] == INCOMPLETE]
+    lacks = {
+        model: "; ".join(
+            f"{reason} for {', '.join(row['metric'] for row in same)}"
+            for reason, same in grouped(own, lambda row: row["reason"]).items()
+        )
+        for model, own in grouped(incomplete, lambda row: row["model"]).items()
+    }
+    for what, models in grouped(lacks, lacks.__getitem__).items():
+        yield f"Not ranked: {', '.join(models)} ({what})."
+
+
+def _side_by_side(rows: Sequence[Row]) -> tuple[list[str], dict[str, dict[str, Row]]]:
+    """Rows come by metric and rank, so models are in the order of the first metric they have."""
+    scored = [row for row in rows if row["status"] == OK]
+    metrics = list(dict.fromkeys(row["metric"] for row in scored))
+    ranked = {row["model"]: {m: {"status": INCOMPLETE} for m in metrics} for row in scored}
+    for row in rows:
+        if row["model"] in ranked:
+            ranked[row["model"]][row["metric"]] = row
+    return metrics, ranked
+
+
+def _entry(row: Row) -> str:
+    if row["status"] != OK:
+        return " n/a" if row["status"] == NOT_APPLICABLE else f" {row['status']}"
+    marks = ("*" if row["tied_with_best"] else " ") + BAND_MARKS.get(
+        row.get("reaches_band", ""), " "
+    )
+    share = "" if row.get("normalised") is None else f"{row['normalised']:z4.0%}"
+    return f"{row['score']: z.3f} ±{row['ci_high'] - row['score']:.3f} {share:4} {marks}".rstrip()
+
+
+def _models(some: Iterable[Result], everyone: Sequence[Result]) -> str:
+    """Their labels, in short where they are all of a model's layers, or all the models."""
+    own, layers = grouped(some, whole_model), grouped(everyone, whole_model)
+    if len(own) > 1 and sum(map(len, own.values())) == len(everyone):
+        return "every model"
+    return ", ".join(
+        model
+        if len(results) == len(layers[model]) > 1
+        else ", ".join(r.model.label for r in results)
+        for model, results in own.items()
+    )
