@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from benchmark_core.gate.check import check
     from benchmark_core.loading import load_stimuli
     from benchmark_core.models import EncodingModel, FeatureModel, Features, Input
+    from benchmark_core.report.board import leaderboard
     from benchmark_core.results import load_results
     from benchmark_core.running.runner import run
     from benchmark_core.scoring.ridge import kernel_ridge
@@ -41,6 +42,7 @@ _LAZY = {
     "kernel_ridge": "scoring.ridge",
     "folds": "scoring.splits",
     "present": "stimuli",
+    "leaderboard": "report.board",
     "load_results": "results",
     "run": "running.runner",
 }
@@ -68,6 +70,7 @@ __all__ = [
     "folds",
     "hookimpl",
     "kernel_ridge",
+    "leaderboard",
     "load_results",
     "load_stimuli",
     "locate",

@@ -3,16 +3,23 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from benchmark_core.errors import unknown
+from benchmark_core.errors import InputError, unknown
 from benchmark_core.paths import write_text
-from benchmark_core.report import formats, standings
+from benchmark_core.report import formats, latex, records, standings
+from benchmark_core.report.figures import files, plots
 from benchmark_core.report.merge import merge
+from benchmark_core.report.page import page
 from benchmark_core.report.standings import ALL, Cell, Contest, Row
 from benchmark_core.report.summary import Section, summarise
-from benchmark_core.results import Result
+from benchmark_core.request import parse
+from benchmark_core.results import RDM_FITTED, RDM_FIXED, Result, load_results
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _NUMBERS = ("score", "ci_low", "ci_high", "ceiling_low", "ceiling_high", "normalised")
 _TYPES = {
@@ -39,6 +46,11 @@ class Leaderboard:
         return _frame(self._overall, standings.OVERALL_COLUMNS)
 
     @cached_property
+    def sessions(self) -> pd.DataFrame:
+        """Validation r for each dataset, area, session and model: sessions.csv."""
+        return pd.DataFrame(records.sessions(self._merged), columns=records.SESSION_COLUMNS)
+
+    @cached_property
     def units(self) -> pd.DataFrame:
         """One row for each dataset, model and unit."""
         tables = [
@@ -59,14 +71,67 @@ class Leaderboard:
         """The terminal's leaderboard, for one subset of the stimuli."""
         if subset not in (known := {ALL, *(row["subset"] for row in self._rows)}):
             raise unknown("subset", subset, known)
-        return formats.terminal(self._sections(subset))
+        return formats.terminal(summarise(self._merged, self._rows, self._overall, subset))
+
+    def difference(self, a: str, b: str) -> pd.DataFrame:
+        """Model `a` minus model `b` wherever both have a score, with its paired interval.
+
+        `p` is for this pair alone, and `p_adjusted` is corrected for all pairs on the leaderboard.
+        """
+        a, b = self._label(a), self._label(b)
+        rows = [
+            cell._asdict() | contest.difference(a, b)
+            for cell, contest in self._contests.items()
+            if {a, b} <= {*contest.models}
+        ]
+        if not rows:
+            raise InputError(f"{a} and {b} have no score in common. Run both on one dataset.")
+        return pd.DataFrame(rows)
+
+    @property
+    def figure_names(self) -> list[str]:
+        return [plot.name for plot in self._plots]
+
+    def figure(self, name: str) -> "Figure":
+        """One of `figure_names` as a matplotlib figure, to adjust or to save in another format."""
+        if name not in self.figure_names:
+            raise unknown("figure", name, self.figure_names)
+        return _draw(self._plots[self.figure_names.index(name)])
+
+    def plot_units(self, dataset: str, a: str, b: str) -> "Figure":
+        """Each unit's validation r under model `a` against that under model `b`."""
+        return _draw(plots.units(self._result(dataset, a), self._result(dataset, b)))
+
+    def plot_rdms(self, dataset: str, model: str) -> "Figure":
+        """The neural RDMs beside this model's."""
+        result = self._result(dataset, model)
+        return _draw(plots.rdms(dict.fromkeys((RDM_FIXED, RDM_FITTED), result)))
 
     def write(self, out: str | Path) -> None:
-        write_text(Path(out) / "scores.csv", formats.csv(self.table))
-        write_text(Path(out) / "leaderboard.md", formats.markdown(self._sections(None)))
+        """The tables as CSV, Markdown, LaTeX and JSON, then figures/ and index.html."""
+        folder, results, sections = Path(out), self._merged, self._sections
+        if folder.exists() and not folder.is_dir():
+            raise InputError(f"{folder} is a file. Give a folder for the leaderboard.")
+        for name, table in (
+            ("scores", self.table),
+            ("overall", self.overall),
+            ("sessions", self.sessions),
+        ):
+            write_text(folder / f"{name}.csv", formats.csv(table))
+        write_text(folder / "leaderboard.md", formats.markdown(sections))
+        write_text(folder / "leaderboard.tex", latex.document(sections))
+        write_text(
+            folder / "leaderboard.json", records.document(results, self._rows, self._overall)
+        )
+        svgs = files.render(self._plots)
+        files.save(svgs, folder / "figures")
+        write_text(folder / "index.html", page(results, sections, self._plots, svgs))
 
     def __repr__(self) -> str:
         return self.text()
+
+    def _repr_html_(self) -> str:
+        return formats.html(summarise(self._merged, self._rows, self._overall, ALL))
 
     @cached_property
     def _merged(self) -> list[Result]:
@@ -84,8 +149,46 @@ class Leaderboard:
     def _overall(self) -> list[Row]:
         return standings.overall_rows(self._merged, self._contests)
 
-    def _sections(self, subset: str | None) -> list[Section]:
-        return summarise(self._merged, self._rows, self._overall, subset)
+    @cached_property
+    def _sections(self) -> list[Section]:
+        return summarise(self._merged, self._rows, self._overall, None)
+
+    @cached_property
+    def _plots(self) -> list[plots.Plot]:
+        return list(plots.plan(self._merged, self._rows, self._sections))
+
+    def _label(self, model: str) -> str:
+        """Parameters may be typed in any order, as after -m."""
+        known = {result.model.label for result in self._merged}
+        if model not in known and (model := str(parse(model))) not in known:
+            raise unknown("model", model, known)
+        return model
+
+    def _result(self, dataset: str, model: str) -> Result:
+        model = self._label(model)
+        own = {r.dataset.label: r for r in self._merged if r.model.label == model}
+        if dataset not in own:
+            raise unknown(f"dataset of {model}", dataset, own)
+        return own[dataset]
+
+
+def leaderboard(*dirs: str | Path, out: str | Path | None = None) -> Leaderboard:
+    """Merge the results that runs stored in `dirs`, and write the leaderboard to `out` if given.
+
+    Nothing is refitted. Raises `NotComparable` if results differ in data, protocol or model code.
+    """
+    if not dirs:
+        raise InputError("Name at least one folder that `run --out` wrote.")
+    board = Leaderboard(merge(load_results(*dirs)))
+    if out is not None:
+        board.write(out)
+    return board
+
+
+def _draw(plot: plots.Plot) -> "Figure":
+    from benchmark_core.report.figures.drawing import draw
+
+    return draw(plot)
 
 
 def _frame(rows: list[Row], columns: tuple[str, ...]) -> pd.DataFrame:

@@ -1,15 +1,26 @@
-"""A leaderboard as terminal text, Markdown, LaTeX and CSV. In each, a user's names stay text."""
+"""A leaderboard as terminal text, Markdown, HTML and CSV. In each, a user's names stay text."""
 
 import re
 import textwrap
 from collections.abc import Sequence
+from html import escape
 
 import pandas as pd
 from tabulate import tabulate
 
-from benchmark_core.report.summary import LEGEND, Section
+from benchmark_core.report.standings import Row
+from benchmark_core.report.summary import Section, title
+from benchmark_core.results import NOT_APPLICABLE, OK
+from benchmark_core.scoring.comparison import REACHED, WITHIN_ERROR
 
 WIDTH = 100
+BAND_MARKS = {REACHED: "^", WITHIN_ERROR: "~"}
+LEGEND = (
+    "Score ± half its 95% interval, then the score as a percentage of the band's upper edge.",
+    "* is the best, or can't be told from it (paired t, false discovery rate 5%).",
+    "^ reaches the band's lower edge, which is what another subject achieves; "
+    "~ is within error of it.",
+)
 
 
 def terminal(sections: Sequence[Section]) -> str:
@@ -17,7 +28,7 @@ def terminal(sections: Sequence[Section]) -> str:
     for section in sections:
         lines = [_wrap(section.title), _wrap(section.about)]
         if section.ranked:
-            lines.append(_terminal_table(section.grid()))
+            lines.append(_terminal_table(section.grid(_entry, printable)))
         lines += [_wrap(note, "  ", "    ") for note in section.notes]
         blocks.append("\n".join(filter(None, lines)))
     if tables := [k for k, section in enumerate(sections) if section.ranked]:
@@ -30,10 +41,41 @@ def markdown(sections: Sequence[Section]) -> str:
     for section in sections:
         blocks += [f"## {markdown_text(section.title)}", markdown_text(section.about)]
         if section.ranked:
-            header, *lines = [[markdown_text(cell) for cell in line] for line in section.grid()]
+            header, *lines = section.grid(lambda row: markdown_text(_entry(row)), markdown_text)
             blocks.append(tabulate(lines, header, "pipe", disable_numparse=True))
         blocks.append(_bullets(section.notes))
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def html(sections: Sequence[Section]) -> str:
+    """Plain tables for a notebook, whose class tells MathJax to leave names alone."""
+    blocks = []
+    for section in sections:
+        blocks.append(f"<h4>{escape(section.title)}</h4><p>{escape(section.about)}</p>")
+        if section.ranked:
+            header, *lines = section.grid(_entry, printable)
+            blocks.append(tabulate(lines, header, "html", disable_numparse=True))
+        blocks += [f"<div><small>{escape(note)}</small></div>" for note in section.notes]
+    blocks.append(f"<p><small>{escape(' '.join(LEGEND))}</small></p>")
+    return '<div class="tex2jax_ignore mathjax_ignore">' + "\n".join(blocks) + "</div>"
+
+
+def differences(a: str, b: str, table: pd.DataFrame) -> str:
+    """`Leaderboard.difference` for the terminal."""
+    lines = [
+        [
+            printable(title(row.dataset, row.area, row.subset, row.simulated)),
+            row.metric,
+            f"{row.difference:+z.3f} ({row.ci_low:+z.3f} to {row.ci_high:+z.3f})",
+            "<0.001" if row.p_adjusted < 0.001 else f"{row.p_adjusted:.3f}",
+            "tied" if not row.better else "better" if row.difference > 0 else "worse",
+        ]
+        for row in table.itertuples()
+    ]
+    header = ["data", "metric", "difference (95% interval)", "p", ""]
+    widths = [40, None, None, None, None]
+    about = _wrap(f"{a} minus {b}. p is corrected for all pairs of models on the leaderboard.")
+    return f"{about}\n{tabulate(lines, header, maxcolwidths=widths, disable_numparse=True)}"
 
 
 def csv(table: pd.DataFrame) -> str:
@@ -50,6 +92,20 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else " " if c.isspace() else ascii(c)[1:-1] for c in text)
 
 
+def no_score(row: Row) -> str:
+    return "n/a" if row["status"] == NOT_APPLICABLE else row["status"]
+
+
+def _entry(row: Row) -> str:
+    if row["status"] != OK:
+        return f" {no_score(row)}"
+    marks = ("*" if row["tied_with_best"] else " ") + BAND_MARKS.get(
+        row.get("reaches_band", ""), " "
+    )
+    share = "" if row.get("normalised") is None else f"{row['normalised']:z4.0%}"
+    return f"{row['score']: z.3f} ±{row['ci_high'] - row['score']:.3f} {share:4} {marks}".rstrip()
+
+
 def _terminal_table(grid: list[list[str]]) -> str:
     """A name too long for its column continues on the next line."""
     # Scores leave room for a sign; the texts above them must too.
@@ -59,7 +115,7 @@ def _terminal_table(grid: list[list[str]]) -> str:
     widths[1] = min(widths[1], WIDTH - sum(widths) + widths[1] - 2 * len(widths))
     lines = []
     for rank, model, *cells in grid:
-        first, *rest = textwrap.wrap(printable(model), widths[1], break_on_hyphens=False) or [""]
+        first, *rest = textwrap.wrap(model, widths[1], break_on_hyphens=False) or [""]
         padded = map(str.ljust, [first, *cells], widths[1:])
         lines.append("  ".join([rank.rjust(widths[0]), *padded]).rstrip())
         lines += [" " * (widths[0] + 2) + part for part in rest]
@@ -82,5 +138,5 @@ def _bullets(texts: Sequence[str]) -> str:
 
 def markdown_text(text: str) -> str:
     """An underscore within a word, and brackets that no link follows, are text as they are."""
-    special = r"[\\`*|<>&~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(:])|^[#+=]|^-(?!\d)"
+    special = r"[\\`*|<>&~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(:])|^[#+](?=.)|^-(?!\d)"
     return re.sub(special, r"\\\g<0>", " ".join(printable(text).split()))

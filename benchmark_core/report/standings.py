@@ -63,6 +63,19 @@ class Contest:
                 rows[k]["tied_with_best_layer"] = tier == 1 if len(own) > 1 else None
         return dict(zip(self.models, rows, strict=True))
 
+    def difference(self, a: str, b: str) -> Row:
+        comparison, i, j = self.comparison, self.models.index(a), self.models.index(b)
+        gap, margin = comparison.differences[i, j], comparison.margins(j)[i]
+        return {
+            "difference": gap,
+            "ci_low": gap - margin,
+            "ci_high": gap + margin,
+            "p": comparison.p[i, j],
+            "p_adjusted": comparison.adjusted[i, j],
+            "better": a if comparison.better[i, j] else b if comparison.better[j, i] else "",
+            "simulated": self.results[0].dataset.simulated,
+        }
+
 
 def contests(results: Sequence[Result]) -> dict[Cell, Contest]:
     entries = [(r, score) for r in results for score in r.scores if score.status == OK]

@@ -1,6 +1,6 @@
 """What a printed leaderboard says, whatever its format: titled tables and their notes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from benchmark_core.report.merge import grouped, whole_model
@@ -14,44 +14,46 @@ from benchmark_core.results import (
     VALIDATION_R,
     Result,
 )
-from benchmark_core.scoring.comparison import REACHED, WITHIN_ERROR
 
 SIMULATED = "SIMULATED DATA"
-BAND_MARKS = {REACHED: "^", WITHIN_ERROR: "~"}
-MOST_CHOICES = 3
-LEGEND = (
-    "Score ± half its 95% interval, then the score as a percentage of the band's upper edge.",
-    "* is the best, or can't be told from it (paired t, false discovery rate 5%).",
-    "^ reaches the band's lower edge, which is what another subject achieves; "
-    "~ is within error of it.",
+METRIC_NAMES = dict(
+    zip(METRICS, ("Validation r", "RDM match, fixed", "RDM match, fitted"), strict=True)
 )
+MOST_CHOICES = 3
 
 
 @dataclass(frozen=True)
 class Section:
-    """`ranked` maps each model, best first, to its row for each of `metrics`."""
+    """`ranked` maps each model, best first, to its row for each of `metrics`.
+
+    `where` is the dataset, area and subset, if the section is about just one.
+    """
 
     title: str
     about: str = ""
     metrics: Sequence[str] = ()
     ranked: dict[str, dict[str, Row]] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    where: tuple[str, ...] = ()
+
+    def scored(self, metric: str) -> list[Row]:
+        return [own[metric] for own in self.ranked.values() if own[metric]["status"] == OK]
 
     def band(self, metric: str) -> str:
-        row = next(own[metric] for own in self.ranked.values() if own[metric]["status"] == OK)
+        row = self.scored(metric)[0]
         low, high = row.get("ceiling_low"), row.get("ceiling_high")
         if high is None:
             return "" if low is None else f"from {low:.3f}"
         return f"up to {high:.3f}" if low is None else f"{low:.3f} to {high:.3f}"
 
-    def grid(self) -> list[list[str]]:
+    def grid(self, entry: Callable[[Row], str], escape: Callable[[str], str]) -> list[list[str]]:
         """The header, the ceiling band if there is one, and a line for each model."""
-        lines = [["#", "model", *self.metrics]]
+        lines = [[escape(text) for text in ("#", "model", *self.metrics)]]
         if any(bands := [self.band(metric) for metric in self.metrics]):
-            lines.append(["", "ceiling band", *(band or "none" for band in bands)])
+            lines.append(["", "ceiling band", *(escape(band or "none") for band in bands)])
         for model, own in self.ranked.items():
             rank = own[self.metrics[0]].get("rank") or ""
-            lines.append([str(rank), model, *(_entry(own[metric]) for metric in self.metrics)])
+            lines.append([str(rank), escape(model), *(entry(own[m]) for m in self.metrics)])
         return lines
 
 
@@ -93,7 +95,7 @@ def absent(results: Sequence[Result], rows: Sequence[Row]) -> Iterator[str]:
     }
     for key, result in scoreless.items():
         if result.status == NOT_APPLICABLE:
-            reasons[key] = NOT_APPLICABLE, result.reason
+            reasons[key] = NOT_APPLICABLE, f"{result.reason}."
     causes = grouped(scoreless, reasons.__getitem__)
     everyone = grouped(results, lambda result: result.dataset.label)
     for status, reason in sorted(causes, key=lambda c: (c[0] != FAILED, c[0] != UNAVAILABLE, c)):
@@ -134,11 +136,14 @@ def _dataset_section(results: Sequence[Result], area: str, subset: str, rows: li
     kinds = grouped(metrics, lambda metric: sample[metric]["ceiling_kind"])
     notes = ["Ceiling: " + "; ".join(f"{k} for {', '.join(m)}" for k, m in kinds.items()) + "."]
     notes += [f"{metric}: {row['reason']}." for metric, row in sample.items() if row["reason"]]
+    tiers = grouped((row for row in rows if row["status"] == OK), lambda row: row["metric"])
+    if flat := [m for m, own in tiers.items() if own[1:] and all(r["tier"] == 1 for r in own)]:
+        notes.append(f"These data can't tell any model from the best by {' or '.join(flat)}.")
     if subset == ALL:
         notes += [f"{r.model.label} chose {c}." for r in results if (c := choices(r, area))]
         notes += _best_layers(results, rows)
     name = title(scored.dataset.label, area, subset, scored.dataset.simulated)
-    return Section(name, about, metrics, ranked, notes)
+    return Section(name, about, metrics, ranked, notes, (scored.dataset.label, area, subset))
 
 
 def _best_layers(results: Sequence[Result], rows: Sequence[Row]) -> Iterator[str]:
@@ -183,16 +188,6 @@ def _side_by_side(rows: Sequence[Row]) -> tuple[list[str], dict[str, dict[str, R
         if row["model"] in ranked:
             ranked[row["model"]][row["metric"]] = row
     return metrics, ranked
-
-
-def _entry(row: Row) -> str:
-    if row["status"] != OK:
-        return " n/a" if row["status"] == NOT_APPLICABLE else f" {row['status']}"
-    marks = ("*" if row["tied_with_best"] else " ") + BAND_MARKS.get(
-        row.get("reaches_band", ""), " "
-    )
-    share = "" if row.get("normalised") is None else f"{row['normalised']:z4.0%}"
-    return f"{row['score']: z.3f} ±{row['ci_high'] - row['score']:.3f} {share:4} {marks}".rstrip()
 
 
 def _models(some: Iterable[Result], everyone: Sequence[Result]) -> str:

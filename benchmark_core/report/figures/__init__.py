@@ -1,0 +1,1 @@
+"""Figures: `plots` says what they show, `drawing` draws it, and `files` keeps them as SVG."""
