@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.nn.grad import conv2d_input
 
 from benchmark_core import FeatureModel, Input, InputError, Unavailable
 
@@ -31,7 +32,7 @@ class Conv:
         return y.relu_()
 
     def down(self, signal: Tensor, x: Tensor) -> Tensor:
-        return torch.nn.grad.conv2d_input(
+        return conv2d_input(
             x.shape, self.weight, signal.relu(), self.stride, self.padding, groups=self.groups
         )
 

@@ -14,6 +14,16 @@ ALEXNET = Download(
     "sha256:7be5be791159472b1fbf3c69796f7cb30dca7ad8466c2df70058c37116cdee02",
     244_408_911,
 )
+# The checksum is that of the zoo's Git LFS pointer; the zoo has since moved to this mirror.
+ALEXNET_CAFFE = Download(
+    "alexnet/bvlcalexnet-12.onnx",
+    "https://huggingface.co/onnxmodelzoo/legacy_models/resolve/main/"
+    "validated/vision/classification/alexnet/model/bvlcalexnet-12.onnx",
+    "sha256:6b0da9510f27f234ee96a85dc3809dd210150fdefad87f6850f9788513216945",
+    243_863_787,
+)
+LCA = "lca.npz"
+DBN = "sparse_dbn.npz"
 
 
 def require(package: str, extra: str) -> None:
@@ -42,3 +52,14 @@ def alexnet_file(weights: Any = None) -> Path:
         raise Unavailable(
             f"AlexNet's weights are missing: run `v1bench fetch alexnet`, or set {variable}."
         ) from error
+
+
+def alexnet_caffe_file(weights: Any = None) -> Path:
+    require("onnx", "onnx")
+    if weights is not None:
+        return existing(weights)
+    return benchmark_core.locate([ALEXNET_CAFFE], "alexnet-caffe")[0]
+
+
+def trained_file(shipped: str, weights: Any = None) -> Path:
+    return Path(__file__).parent / "trained" / shipped if weights is None else existing(weights)
