@@ -6,7 +6,17 @@ from typing import Any
 
 import click
 
-from benchmark_core.cli import authoring, cache, gate, listing, run
+from benchmark_core.cli import (
+    authoring,
+    cache,
+    explain,
+    gate,
+    inspect,
+    leaderboard,
+    listing,
+    options,
+    run,
+)
 from benchmark_core.errors import V1benchError
 
 
@@ -14,7 +24,7 @@ class _Commands(click.Group):
     """Gives every subcommand --debug; without it, a user's mistake is one line and an exit code."""
 
     def add_command(self, cmd: click.Command, name: str | None = None) -> None:
-        super().add_command(_debug_option(cmd), name)
+        super().add_command(options.debug(cmd), name)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -31,18 +41,9 @@ class _Commands(click.Group):
             sys.exit(getattr(error, "exit_code", 2))
 
 
-def _remember_debug(ctx: click.Context, param: click.Parameter, value: bool) -> None:
-    ctx.meta["debug"] = ctx.meta.get("debug") or value
-
-
-_debug_option = click.option(
-    "--debug", is_flag=True, expose_value=False, callback=_remember_debug, help="Show tracebacks."
-)
-
-
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="v1bench")
-@_debug_option
+@options.debug
 def main() -> None:
     """Score models of early visual cortex against recordings."""
     logging.basicConfig(format="Warning: %(message)s")
@@ -52,10 +53,13 @@ for _command in (
     listing.list_,
     listing.fetch,
     run.run,
+    inspect.inspect,
+    leaderboard.leaderboard,
     authoring.new_plugin,
     authoring.check_plugin,
     gate.baseline,
     gate.check,
+    explain.explain,
     cache.cache,
 ):
     main.add_command(_command)

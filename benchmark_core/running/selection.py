@@ -1,7 +1,7 @@
 """From the names and objects that a user gives to the models and datasets that they mean."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
@@ -11,7 +11,7 @@ from typing import Any
 from benchmark_core.dataset import Dataset
 from benchmark_core.errors import ContractError, InputError, V1benchError, describe, unknown
 from benchmark_core.evaluate.building import call_factory, candidates
-from benchmark_core.prepare import Benchmark, prepare
+from benchmark_core.prepare import Benchmark, guards, prepare
 from benchmark_core.registry import Origin, Registry
 from benchmark_core.request import label, parse
 from benchmark_core.results import BEST, DatasetInfo, ModelInfo
@@ -65,9 +65,12 @@ class DatasetChoice:
             raise ContractError(f"{self.spec.name} gave {type(dataset).__name__}, not a Dataset.")
         return dataset
 
-    def load(self) -> tuple[Benchmark, DatasetInfo]:
+    def load(
+        self, heed: Callable[[list[guards.Finding]], None] = guards.refuse
+    ) -> tuple[Benchmark, DatasetInfo]:
         try:
-            benchmark = prepare(self.read())
+            benchmark = prepare(dataset := self.read())
+            heed(guards.check(dataset, benchmark))
         except InputError as error:
             raise InputError(f"{self.source or self.spec.name}: {error}") from error
         except V1benchError:

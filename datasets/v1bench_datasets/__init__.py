@@ -78,8 +78,29 @@ def v1bench_datasets() -> list[DatasetSpec]:
 
 @hookimpl
 def v1bench_open_dataset(path: Path) -> DatasetSpec | None:
+    if path.suffix.lower() == ".toml":
+        from v1bench_datasets.manifest.loading import load
+        from v1bench_datasets.manifest.schema import read_manifest
+
+        manifest = read_manifest(path)
+        return DatasetSpec(
+            manifest.name or path.stem,
+            partial(load, manifest, path.absolute()),
+            manifest.description or f"The manifest {path.name}",
+            citation=manifest.citation,
+            simulated=manifest.simulated,
+        )
     if path.suffix.lower() != ".npz":
         return None
     from v1bench_datasets import npz
 
+    if npz.is_bare(path):
+        return None
     return DatasetSpec(path.stem, partial(npz.load, path.absolute()), f"The file {path.name}")
+
+
+@hookimpl
+def v1bench_describe_file(path: Path) -> str | None:
+    from v1bench_datasets.describe import describe
+
+    return describe(path)

@@ -1,19 +1,18 @@
 """A user's dataset in one .npz file; see docs/datasets.md."""
 
-import zipfile
-import zlib
+from contextlib import closing
 from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
-from numpy.lib.npyio import NpzFile
 
 from benchmark_core import Dataset, InputError, Session
+from v1bench_datasets.readers.numpy_files import Npz
 
 REQUIRED = ("images", "responses")
 PER_UNIT = {"subject": "subject", "session": "", "area": "unknown"}  # With their defaults.
 PER_STIMULUS = ("ids", "group", "subset", "split")
-KEYS = (*REQUIRED, *PER_UNIT, *PER_STIMULUS)
+KEYS = (*REQUIRED, *PER_UNIT, *PER_STIMULUS, "aligned")
 
 
 def _check_keys(keys: list[str], path: Path) -> None:
@@ -29,32 +28,17 @@ def _check_keys(keys: list[str], path: Path) -> None:
             raise InputError(f"{path} has no {key!r}. {expected}")
 
 
-def _member(archive: NpzFile, key: str, path: Path) -> np.ndarray:
-    try:
-        return np.asarray(archive[key])
-    except ValueError as error:
-        if "allow_pickle" not in str(error):
-            raise
-        raise InputError(
-            f"{key!r} in {path} holds pickled Python objects, which are unsafe to load. Save "
-            "numbers as one regular array, padded with NaN, and text as np.array(x, dtype=str)."
-        ) from error
+def is_bare(path: Path) -> bool:
+    """Whether it is a lab's own file, which needs a manifest, and not a dataset with a slip."""
+    with closing(Npz(path)) as archive:
+        keys = set(archive.members)
+    return not (keys <= set(KEYS) or all(get_close_matches(key, keys) for key in REQUIRED))
 
 
 def _read(path: Path) -> dict[str, np.ndarray]:
-    try:
-        with path.open("rb") as file, NpzFile(file, allow_pickle=False) as archive:
-            _check_keys(archive.files, path)
-            return {key: _member(archive, key, path) for key in archive.files}
-    except InputError:
-        raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
-        raise InputError(
-            f"{path} is truncated, damaged or not an .npz file ({error}). "
-            "Copy it again, or write it with np.savez."
-        ) from error
-    except OSError as error:
-        raise InputError(f"Can't read {path}: {error.strerror}. Check the path.") from error
+    with closing(Npz(path)) as archive:
+        _check_keys(list(archive.members), path)
+        return {key: archive.read(key) for key in archive.members}
 
 
 def _check_arrays(images: np.ndarray, responses: np.ndarray, path: Path) -> None:
@@ -111,5 +95,6 @@ def load(path: Path) -> Dataset:
         group="none" if ungrouped else group,
         subset=arrays.get("subset"),
         split=arrays.get("split"),
+        aligned=np.array_equal(arrays.get("aligned", False), True),
         name=path.stem,
     )

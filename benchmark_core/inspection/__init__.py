@@ -1,0 +1,1 @@
+"""`v1bench inspect`: a dataset as it will be scored."""

@@ -1,0 +1,117 @@
+"""A dataset's sizes, repeats, reliability, ceilings and checks, as text."""
+
+import textwrap
+from collections.abc import Sequence
+
+import numpy as np
+from tabulate import tabulate
+
+from benchmark_core.evaluate.ceilings import Ceilings
+from benchmark_core.prepare import Benchmark, Block
+from benchmark_core.prepare.guards import Finding
+from benchmark_core.prepare.labels import some
+from benchmark_core.results import DatasetInfo
+
+MIN_FEV = 0.15  # Sensorium's threshold for a reliable unit
+
+
+def report(
+    benchmark: Benchmark, info: DatasetInfo, ceilings: Ceilings, findings: Sequence[Finding]
+) -> str:
+    title = info.label + (" (simulated)" if info.simulated else "")
+    recorded = _sessions(benchmark) if benchmark.blocks else _rdms(benchmark)
+    checks = [(f.check, ("REFUSED by `run`. " if f.refuses else "") + f.text) for f in findings]
+    parts = title, _facts(_overview(benchmark, info)), recorded, _ceilings(ceilings), _facts(checks)
+    return "\n\n".join(parts)
+
+
+def _facts(facts: Sequence[tuple[str, str]]) -> str:
+    wrapper = textwrap.TextWrapper(82, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(f"{name:<17}" + f"\n{'':17}".join(wrapper.wrap(text)) for name, text in facts)
+
+
+def _table(rows: Sequence[Sequence[object]], *headers: str) -> str:
+    return tabulate(rows, headers, disable_numparse=True)
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
+
+
+def _overview(benchmark: Benchmark, info: DatasetInfo) -> list[tuple[str, str]]:
+    stimuli, table = benchmark.stimuli, benchmark.table
+    height, width = stimuli.shape
+    degrees = f"{stimuli.degrees:g} degrees" if stimuli.degrees else "degrees not given"
+    ranges = [f"{kind}, black {a:g}, white {b:g}" for kind, (a, b) in stimuli.ranges.items()]
+    twins = len(stimuli) - len(set(stimuli.digests.tolist()))
+    unused = len(stimuli) - len(np.unique(np.concatenate(benchmark.pools)))
+    if table.validation is not None:
+        held_out = f"{table.validation.sum():,} stimuli; {(~table.validation).sum():,} train"
+    else:
+        folds = sorted({len(block.splits) for block in benchmark.blocks})
+        held_out = f"in {' or '.join(map(str, folds))} folds" if folds else "nothing is fitted"
+    facts = [
+        (
+            "Stimuli",
+            f"{len(stimuli):,}, {'colour' if stimuli.color else 'grey'}, up to {height} high and "
+            f"{width} wide, {degrees}"
+            + (f"; {twins:,} identical to another" if twins else "")
+            + (f"; {unused:,} not used" if unused else ""),
+        ),
+        ("Ids", some(stimuli.ids)),
+        ("Pixels", "; ".join(ranges)),
+        ("Groups", f"{table.groups.max() + 1:,}"),
+        ("Held out", held_out),
+        ("Subsets", some(benchmark.subsets, 10)),
+        ("Subjects", str(info.subjects)),
+    ]
+    if benchmark.blocks:
+        left_out = [f"{count:,} ({reason})" for reason, count in benchmark.excluded.items()]
+        facts.append(("Units", f"{info.units:,} scored; left out: {', '.join(left_out) or 'none'}"))
+    return facts
+
+
+def _sessions(benchmark: Benchmark) -> str:
+    rows = [
+        (
+            block.session[units[0]],
+            block.subject[units[0]],
+            " ".join(np.unique(block.area[units])),
+            f"{len(units):,}",
+            f"{len(block.stimuli):,}",
+            *_reliability(block, units),
+        )
+        for block in benchmark.blocks
+        for units in block.sessions()
+    ]
+    headers = "Session", "Subject", "Area", "Units", "Stimuli", "Repeats", "CCmax", "Reliable"
+    return _table(rows, *headers) + (
+        "\nRepeats are of held-out stimuli. CCmax is the units' mean. A reliable unit has an\n"
+        f"explainable variance of at least {MIN_FEV:.0%}."
+    )
+
+
+def _reliability(block: Block, units: np.ndarray) -> tuple[str, str, str]:
+    noise = block.noise
+    if noise is None or not (counts := noise.counts[:, units]).any():
+        return "1", "-", "-"
+    ccmax = noise.ccmax[units][np.isfinite(noise.ccmax[units])]
+    return (
+        " to ".join(map(str, sorted({counts.min(), counts.max()}))),
+        _number(ccmax.mean() if len(ccmax) else None),
+        f"{(noise.fev[units] >= MIN_FEV).sum():,}",
+    )
+
+
+def _rdms(benchmark: Benchmark) -> str:
+    rows = [(p.area, len(p.stimuli), some(p.subjects, 6)) for p in benchmark.panels]
+    return _table(rows, "Area", "Stimuli", "Subjects")
+
+
+def _ceilings(ceilings: Ceilings) -> str:
+    rows = [
+        (area, subset, metric, _number(band.low), _number(band.high), band.kind)
+        for (area, subset), bands in ceilings.items()
+        for metric, band in zip(("validation r", "RDM"), bands, strict=True)
+    ]
+    return _table(rows, "Area", "Subset", "Ceiling of", "Low", "High", "Kind")

@@ -1,0 +1,36 @@
+"""A contact sheet of the stimuli, from the pipeline that feeds the models."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from benchmark_core.models import Input
+from benchmark_core.paths import atomic
+from benchmark_core.stimuli import Stimuli
+
+COLUMNS, ROWS, TILE, GAP, LINE = 8, 4, 144, 8, 16
+PAPER = "#dde6f0"  # no grey, so that padding shows
+
+
+def write_sheet(stimuli: Stimuli, input: Input, title: str, path: Path) -> None:
+    """Stimuli from first to last, evenly spaced. Small ones are enlarged without smoothing."""
+    rows = np.unique(np.linspace(0, len(stimuli) - 1, COLUMNS * ROWS).round().astype(int))
+    across, down = TILE + GAP, TILE + GAP + LINE
+    size = GAP + COLUMNS * across, 2 * GAP + LINE + -(-len(rows) // COLUMNS) * down
+    sheet = Image.new("RGB", size, PAPER)
+    draw = ImageDraw.Draw(sheet)
+    for k, row in enumerate(rows):
+        tile = Image.fromarray(np.rint(255 * stimuli.batch(row[None], input)[0]).astype(np.uint8))
+        if k == 0:
+            kind = "grey" if tile.mode == "L" else "RGB"
+            draw.text((GAP, GAP), f"{title}: {tile.height} x {tile.width}, {kind}", "black")
+        scale = TILE / max(tile.size)
+        width, height = (max(1, round(n * scale)) for n in tile.size)
+        smoothing = Image.Resampling.NEAREST if scale > 1 else Image.Resampling.LANCZOS
+        x, y = GAP + k % COLUMNS * across, 2 * GAP + LINE + k // COLUMNS * down
+        sheet.paste(tile.resize((width, height), smoothing), (x, y))
+        name = " ".join(str(stimuli.ids[row]).split())
+        draw.text((x, y + height + 2), name if len(name) < 28 else f"...{name[-24:]}", "black")
+    with atomic(path) as partial:
+        sheet.save(partial, "PNG")

@@ -1,0 +1,1 @@
+"""A user's own recordings, described by a TOML file. See docs/own-data.md."""

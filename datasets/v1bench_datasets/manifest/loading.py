@@ -1,0 +1,156 @@
+"""From a manifest to a `Dataset`."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import numpy as np
+
+from benchmark_core import Dataset, InputError, Session, SubjectRDM
+from v1bench_datasets.manifest import recordings
+from v1bench_datasets.manifest.files import Files
+from v1bench_datasets.manifest.rdms import read_rdms
+from v1bench_datasets.manifest.recordings import Recording
+from v1bench_datasets.manifest.schema import Manifest, Measured, Responses, Stimuli
+from v1bench_datasets.manifest.stimuli import StimulusSet, merge, read_stimuli
+from v1bench_datasets.manifest.trial_tables import from_table
+from v1bench_datasets.readers import TABLES
+from v1bench_datasets.readers.folders import is_folder
+
+
+def load(manifest: Manifest, path: Path) -> Dataset:
+    sets: dict[str, StimulusSet] = {}
+    parts: list[tuple[StimulusSet, Session | SubjectRDM]] = []
+    entries: list[Measured] = [*manifest.responses, *manifest.rdms]
+    for entry in entries:
+        own = entry.stimuli or Stimuli()
+        spec = manifest.stimuli.model_copy(
+            update={k: getattr(own, k) for k in own.model_fields_set}
+        )
+        for file, name, found in Files(path.parent, ExitStack()).matches(entry.file):
+            with ExitStack() as stack:
+                files = found.scoped(stack)
+                if isinstance(entry, Responses) and is_folder(file):
+                    scan, stimuli = recordings.from_scan(entry, spec, file, name, files)
+                    sets[str(file)] = stimuli
+                    parts += [(stimuli, s) for s in _sessions(scan, entry, name, stimuli, files)]
+                    continue
+                key = files.fill(repr(spec))  # sessions that name the same images share them
+                if key not in sets:
+                    sets[key] = read_stimuli(spec, files, manifest.background)
+                parts += [(sets[key], p) for p in _read(entry, file, name, sets[key], files)]
+
+    whole, renamed = merge(list(sets.values()))
+    new_ids = dict(zip(sets.values(), renamed, strict=True))
+    joined = [
+        replace(part, stimuli=[new_ids[own][name] for name in np.asarray(part.stimuli).tolist()])
+        for own, part in parts
+    ]
+    return Dataset(
+        whole.images,
+        _join([part for part in joined if isinstance(part, Session)]),
+        rdms=[part for part in joined if isinstance(part, SubjectRDM)],
+        ids=whole.ids,
+        group="none" if whole.independent else whole.labels.get("group"),
+        subset=whole.labels.get("subset"),
+        split=whole.labels.get("split"),
+        degrees=manifest.degrees or _degrees(whole),
+        pixel_range=manifest.pixel_range,
+        background=manifest.background,
+        aligned=manifest.aligned,
+        simulated=manifest.simulated,
+        name=manifest.name or path.stem,
+    )
+
+
+def _read(
+    entry: Measured, path: Path, name: str, stimuli: StimulusSet, files: Files
+) -> Iterator[Session | SubjectRDM]:
+    if not isinstance(entry, Responses):
+        yield from read_rdms(entry, path, name, stimuli, files)
+        return
+    entry = entry.model_copy(update={"file": Path(name).as_posix() + path.suffix})
+    suffix = None if entry.axes else path.suffix.lower()
+    if suffix in TABLES:
+        found = list(from_table(entry, path, files))
+    else:
+        readers = {".nc": recordings.from_assembly, ".nwb": recordings.from_nwb}
+        found = [readers.get(suffix or "", recordings.from_array)(entry, path, files)]
+    for recording in found:
+        yield from _sessions(recording, entry, name, stimuli, files)
+
+
+def _sessions(
+    recording: Recording, spec: Responses, name: str, stimuli: StimulusSet, files: Files
+) -> Iterator[Session]:
+    responses, shown = recording.responses, recording.shown
+    what = f"{name}, read as {responses.shape[-2]:,} rows of {responses.shape[-1]:,} units,"
+    if shown is None:
+        shown = stimuli.match(None, responses.shape[-2], what)
+    if spec.skip:
+        skipped = [s for s in set(shown.tolist()) if any(fnmatchcase(s, p) for p in spec.skip)]
+        if not (keep := ~np.isin(shown, skipped)).any():
+            raise InputError(f"`skip` leaves no trial of {name}.")
+        responses, shown = responses[..., keep, :], shown[keep]
+    if recording.shown is not None:
+        shown = stimuli.match(shown, len(shown), name)
+
+    def labels(key: str, default: str) -> np.ndarray:
+        """The manifest's own word comes first, then the file's name, then the file's metadata."""
+        if key in recording.labels and (getattr(spec, key) or key not in files.fields):
+            return recording.labels[key]
+        return np.full(responses.shape[-1], files.fields.get(key, default))
+
+    subject, session = labels("subject", "subject"), labels("session", name)
+    area, ids = labels("area", "unknown"), recording.labels.get("unit")
+    for animal, title in dict.fromkeys(zip(subject.tolist(), session.tolist(), strict=True)):
+        units = np.flatnonzero((subject == animal) & (session == title))
+        yield Session(
+            responses if len(units) == len(subject) else responses[..., units],
+            subject=animal,
+            name=title,
+            area=area[units],
+            stimuli=shown,
+            units=None if ids is None else ids[units],
+        )
+
+
+def _join(sessions: list[Session]) -> list[Session]:
+    """Parts of one session, such as its training and validation files, become one trial table."""
+    by_name: dict[tuple[str, str], list[Session]] = {}
+    for session in sessions:
+        by_name.setdefault((session.subject, session.name), []).append(session)
+    return [parts[0] if len(parts) == 1 else _concatenate(parts) for parts in by_name.values()]
+
+
+def _concatenate(parts: list[Session]) -> Session:
+    first, shown = parts[0], [np.asarray(part.stimuli) for part in parts]
+    same_units = all(
+        np.array_equal(np.asarray(getattr(part, key)), np.asarray(getattr(first, key)))
+        for part in parts
+        for key in ("area", "units")
+    )
+    disjoint = sum(len(set(ids)) for ids in shown) == len(set(np.concatenate(shown)))
+    if not same_units or not (disjoint or first.units is not None):
+        raise InputError(
+            f"{len(parts)} sets of responses are called {first.name!r}. Give each its own "
+            "`session`. Parts of one session need the same units in the same order, and either "
+            "`unit` ids or different stimuli."
+        )
+    trials = [part.responses.reshape(-1, part.responses.shape[-1]) for part in parts]
+    ids = [np.tile(ids, len(rows) // len(ids)) for ids, rows in zip(shown, trials, strict=True)]
+    return replace(first, responses=np.concatenate(trials), stimuli=np.concatenate(ids))
+
+
+def _degrees(stimuli: StimulusSet) -> float | None:
+    """From a stimulus table's `degrees` column, as in BrainIO."""
+    try:
+        (degrees,) = set(map(float, stimuli.degrees - {""})) or {None}
+    except ValueError as error:
+        raise InputError(
+            "The stimulus table's `degrees` must be one number for all the images. Set `degrees` "
+            "at the top of the manifest, or score each size as its own dataset."
+        ) from error
+    return degrees

@@ -1,0 +1,180 @@
+"""What a manifest may say. docs/own-data.md explains each key."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from benchmark_core import InputError
+from v1bench_datasets.readers.base import nearest
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _axes(value: Any) -> Any:
+    names = value.split(",") if isinstance(value, str) else _listed(value)
+    return [str(name).replace(" ", "").lower() for name in names]
+
+
+def _path(text: str) -> str:
+    if re.search(r"[\x00-\x1f]", text):
+        raise ValueError("a backslash in double quotes is an escape. Write / instead")
+    return text.replace("\\", "/")
+
+
+def _window(edges: tuple[float, float]) -> tuple[float, float]:
+    if edges[1] - edges[0] < 1:
+        raise ValueError("give the start and the end in milliseconds, as in [50, 200]")
+    return edges
+
+
+Text = Annotated[str, Field(min_length=1)]
+Texts = Annotated[list[Text], BeforeValidator(_listed)]
+File = Annotated[Text, AfterValidator(_path)]
+Axes = Annotated[list[str], BeforeValidator(_axes)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, str_strip_whitespace=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+    place: ClassVar[str] = ""
+
+    @classmethod
+    def expand(cls, written: Any) -> Any:
+        return written
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, written: Any) -> Any:
+        """An unknown key is an error: a misspelt `group`, ignored, would inflate scores."""
+        if not isinstance(written := cls.expand(written), dict):
+            return written
+        table = {key.lower(): value for key, value in written.items()}
+        if len(table) < len(written):
+            raise ValueError("one key is there twice, in different letter case. Keep one")
+        for key in sorted(table.keys() - cls.model_fields.keys()):
+            homes = [s.place for s in (Manifest, Stimuli, Responses) if key in s.model_fields]
+            hint = f"It belongs {homes[0]}." if homes else nearest(key, cls.model_fields)
+            raise ValueError(f"unknown key {key!r}. {hint}")
+        for key in (key for key, value in table.items() if "?" in _listed(value)):
+            raise ValueError(f'fill in the "?" of `{key}`, or remove the line')
+        return table
+
+
+class Label(Section):
+    """Written as a text, a list of values, or a table that says where to read them."""
+
+    text: Text | None = None
+    values: list[str] | None = None
+    variable: Text | None = None
+    column: Text | None = None
+    file: File | None = None
+    pattern: re.Pattern[str] | None = None
+
+    @classmethod
+    def expand(cls, written: Any) -> Any:
+        if isinstance(written, dict):
+            return written
+        return {"values" if isinstance(written, list) else "text": written}
+
+    @property
+    def source(self) -> str | None:
+        return self.variable or self.column
+
+
+class Located(Section):
+    variable: Text | None = None
+    axes: Axes | None = None
+    sheet: Text | None = None
+
+
+class Stimuli(Located):
+    place = "under [stimuli]"
+    images: File | None = None
+    height: int | None = Field(None, gt=0)
+    width: int | None = Field(None, gt=0)
+    table: File | None = None
+    id: Label | None = None
+    filename: Label | None = None
+    count_from: int | None = None
+    group: Label | None = None
+    subset: Label | None = None
+    split: Label | None = None
+    held_out: Text | None = None
+
+
+class Measured(Located):
+    file: File
+    stimulus: Label | None = None
+    subject: Label | None = None
+    area: Label | None = None
+    decimal: Literal[".", ","] = "."
+    stimuli: Stimuli | None = None
+
+
+class Responses(Measured):
+    place = "under [[responses]]"
+    session: Label | None = None
+    unit: Label | None = None
+    response: Texts | None = None
+    trial: Label | None = None
+    levels: dict[str, list[str]] = {}
+    skip: Texts = []
+    trials: Text | None = None
+    window_ms: Annotated[tuple[float, float], AfterValidator(_window)] | None = None
+    bins_ms: tuple[float, Annotated[float, Field(gt=0)]] | None = None
+
+    def only(self, kind: str, *keys: str) -> None:
+        """A key that this kind of file would ignore is an error."""
+        common = {"file", "subject", "session", "area", "unit", "skip", "stimuli"}
+        for key in sorted(self.model_fields_set - common - set(keys)):
+            raise InputError(f"`{key}` doesn't apply to {kind}, as {self.file} is. Leave it out.")
+
+
+class Manifest(Section):
+    place = "at the top, above the first [section]"
+    name: Text | None = None
+    description: str = ""
+    citation: str = ""
+    degrees: float | None = Field(None, gt=0)
+    pixel_range: tuple[float, float] | None = None
+    background: float = Field(0.5, ge=0, le=1)
+    aligned: bool = False
+    simulated: bool = False
+    stimuli: Stimuli = Stimuli()
+    responses: Annotated[list[Responses], BeforeValidator(_listed)] = []
+    rdms: Annotated[list[Measured], BeforeValidator(_listed)] = []
+
+
+def read_manifest(path: Path) -> Manifest:
+    try:
+        manifest = Manifest.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"{path} is not a TOML file in UTF-8: {error}. Put text in straight quotes, and write "
+            "paths with /."
+        ) from error
+    except ValidationError as error:
+        raise InputError(f"{path}: {' '.join(map(_problem, error.errors()))}") from error
+    if bool(manifest.responses) == bool(manifest.rdms):
+        raise InputError(f"{path} needs either [[responses]] or [[rdms]], and not both.")
+    return manifest
+
+
+def _problem(error: Any) -> str:
+    place = " ".join(f"#{part + 1}" if isinstance(part, int) else part for part in error["loc"])
+    text = error["msg"].removeprefix("Value error, ")
+    return f"{place}{': ' if place else ''}{text}{'' if text.endswith(('.', '?')) else '.'}"

@@ -1,0 +1,104 @@
+"""What all readers share."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+
+from benchmark_core import InputError
+from v1bench_datasets import limits
+
+Listing = dict[str, tuple[tuple[int, ...], str]]  # name -> (shape, type)
+
+
+class Source:
+    """A file's named arrays. Cells, struct arrays and references are arrays of arrays."""
+
+    noun = "variable"
+    matlab = False  # MATLAB drops trailing axes of length 1
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def listing(self) -> Listing:
+        raise NotImplementedError
+
+    def read(self, name: str) -> np.ndarray:
+        raise NotImplementedError
+
+    def has(self, name: str) -> bool:
+        return name in self.listing()
+
+    def on_disk(self, name: str) -> Any:
+        """The variable as something to slice without reading it all, or None."""
+        return None
+
+    def close(self) -> None:
+        pass
+
+    def only(self) -> str:
+        """The variable that a manifest means when it names none."""
+        names = list(self.listing())
+        if len(names) != 1:
+            raise InputError(f"{self.path} holds {some(names, 12)}. Choose one with `variable`.")
+        return names[0]
+
+    def lacks(self, name: str) -> InputError:
+        hint = nearest(name, self.listing())
+        return InputError(f"{self.path} has no {self.noun} {name!r}. {hint}")
+
+
+def some(names: Iterable[Any], most: int = 3) -> str:
+    names = [repr(str(name)) for name in names]
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more or "nothing"
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    folded = {option.lower(): option for option in known}
+    near = [repr(folded[match]) for match in get_close_matches(name.lower(), folded)]
+    return f"Did you mean {' or '.join(near)}?" if near else f"Known: {some(folded.values(), 24)}."
+
+
+def cells(items: Iterable[Any], shape: tuple[int, ...]) -> np.ndarray:
+    """An array of arrays, which NumPy is kept from merging."""
+    return np.fromiter(items, object).reshape(shape)
+
+
+@contextmanager
+def reading(path: Path | str, kind: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turn a library's complaint about a file into one that names the file and the cause."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise InputError(f"Can't read {path}: {error.strerror}. Check the path.") from error
+    except (OSError, EOFError, ValueError, BadZipFile, zlib.error, *errors) as error:
+        if "allow_pickle" in str(error) or "Python objects" in str(error):
+            raise InputError(
+                f"{path} holds pickled Python objects, which are unsafe to load. Save numbers as "
+                "one regular array, padded with NaN, and text as np.array(x, dtype=str)."
+            ) from error
+        raise InputError(
+            f"{path} is truncated, damaged or not {kind} ({error}). Copy or save it again."
+        ) from error
+
+
+def open_zip(path: Path, limit: int | None = None, kind: str = "a zip file") -> ZipFile:
+    """`zipfile` reads no member past its declared size, so the directory bounds the expansion."""
+    with reading(path, kind):
+        archive = ZipFile(path)
+    size = sum(member.file_size for member in archive.infolist())
+    try:
+        what = f"Bytes that {path} expands to"
+        limits.refuse_past(what, size, limit or limits.MAX_ZIP_BYTES, "Split it.")
+    except InputError:
+        archive.close()
+        raise
+    return archive

@@ -1,0 +1,119 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmark_core import Dataset, Session
+from benchmark_core.prepare import guards, prepare
+from v1bench_datasets import cowley2023
+from v1bench_datasets.simulated import macaque, mouse
+
+
+def unflagged(dataset):
+    return replace(dataset, group=None, aligned=False)
+
+
+def refused(dataset, benchmark=None):
+    findings = guards.check(dataset, benchmark or prepare(dataset))
+    return {finding.check: finding.text for finding in findings if finding.refuses}
+
+
+def shifted(dataset, rows):
+    """Only the last session is wrong."""
+    *others, last = dataset.sessions
+    last = replace(last, responses=np.roll(last.responses, rows, axis=-2))
+    return replace(dataset, sessions=[*others, last])
+
+
+@pytest.fixture(scope="module")
+def shapes():
+    return unflagged(macaque.load())
+
+
+def check_both_shifts(dataset):
+    benchmark = prepare(dataset)
+    assert not refused(dataset, benchmark)
+    assert "row before" in refused(shifted(dataset, 1), benchmark)["Alignment"]
+    assert "row after" in refused(shifted(dataset, -1), benchmark)["Alignment"]
+
+
+def test_simulated_macaque(shapes):
+    check_both_shifts(shapes)
+
+
+def test_simulated_mouse():
+    check_both_shifts(unflagged(mouse.load()))
+
+
+@pytest.mark.parametrize("session", cowley2023.MONKEYS)
+def test_each_cowley_session(mirror, session):
+    check_both_shifts(unflagged(cowley2023.load(session)))
+
+
+@pytest.mark.parametrize("order", ["random", "blocked", "cyclic"])
+def test_trial_tables_in_the_users_order(shapes, order):
+    cube, rng = shapes.sessions[0].responses, np.random.default_rng(0)
+    shown = np.tile(np.arange(cube.shape[1]), len(cube))
+    rows = {"random": rng.permutation(len(shown)), "blocked": np.argsort(shown, kind="stable")}
+    rows = rows.get(order, slice(None))
+    names = rng.permutation(cube.shape[1])  # so the order of the ids is not the table's
+    session = Session(cube.reshape(len(shown), -1)[rows], stimuli=names[shown[rows]])
+    check_both_shifts(replace(shapes, sessions=[session], ids=names))
+
+
+@pytest.mark.parametrize("kind", ["normal", "sparse", "heavy", "drift", "constant rows"])
+def test_noise_raises_no_alarm(shapes, kind):
+    rng = np.random.default_rng(0)
+    draw = {
+        "normal": rng.standard_normal,
+        "sparse": lambda size: rng.poisson(0.05, size),
+        "heavy": rng.standard_cauchy,
+        "drift": lambda size: rng.standard_normal(size).cumsum(axis=0),
+        "constant rows": lambda size: np.ones(size) * rng.random((size[0], 1)),
+    }[kind]
+    designs = np.arange(25), np.arange(150), np.arange(300) // 5, rng.integers(0, 40, 300)
+    sessions = [
+        Session(draw((len(shown), units)), stimuli=np.array(shapes.ids)[shown])
+        for shown in designs
+        for units in (1, 3, 40)
+    ]
+    assert not refused(replace(shapes, sessions=sessions), prepare(shapes))
+
+
+def test_a_trace_of_the_previous_stimulus_is_no_shift(shapes):
+    session = shapes.sessions[0]
+    slow = session.responses + 0.9 * np.roll(session.responses, 1, axis=1)
+    assert not refused(replace(shapes, sessions=[replace(session, responses=slow)]))
+
+
+def test_validation_stimuli_are_not_seen(shapes):
+    held_out = np.arange(150) >= 30
+    responses = shapes.sessions[0].responses.copy()
+    responses[:, held_out] = np.roll(responses[:, held_out], 1, axis=1)
+    dataset = replace(shapes, sessions=[Session(responses)])
+    assert "Alignment" in refused(dataset)
+    assert not refused(replace(dataset, split=np.where(held_out, "validation", "train")))
+
+
+def test_near_duplicates_need_groups():
+    rng = np.random.default_rng(0)
+    frames = np.repeat(rng.random((12, 16, 16)), 4, axis=0) + 0.05 * rng.random((48, 16, 16))
+    movie = Dataset(frames / 1.05, [Session(rng.random((48, 3)))])
+    assert 'group = "none"' in refused(movie)["Near-duplicates"]
+    assert not refused(replace(movie, group="none"))
+    assert not refused(replace(movie, group=np.arange(48) // 4))
+    images = np.concatenate([rng.random((24, 16, 16)), movie.images[24:]])
+    assert refused(replace(movie, images=images))
+    assert not refused(replace(movie, images=images, split=["train"] * 24 + ["validation"] * 24))
+
+
+def test_copies_and_a_shared_aperture_are_no_near_duplicates():
+    rng = np.random.default_rng(0)
+    images = np.zeros((24, 16, 16))
+    images[:, 4:12, 4:12] = 0.8 + 0.2 * rng.random((24, 8, 8))
+    assert not refused(Dataset(np.repeat(images, 2, axis=0), [Session(rng.random((48, 3)))]))
+
+
+def test_the_flags_skip_all_the_work(shapes, monkeypatch):
+    monkeypatch.delattr(guards, "_thumbnails")
+    assert not refused(replace(shifted(shapes, 1), aligned=True, group="none"))
