@@ -154,7 +154,7 @@ def result_path(folder: Path, dataset: str, model: str) -> Path:
 
 
 def load_result(path: Path | bytes) -> Result:
-    """Read a result from a file or its bytes. Its large arrays stay in the file until they are asked for."""
+    """Read a result from a file or its bytes. Large arrays are read when they are asked for."""
     arrays = _StoredArrays(path)
     try:
         header = json.loads(arrays.small.pop("header").tobytes())

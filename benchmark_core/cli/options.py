@@ -11,3 +11,12 @@ no_cache = click.option("--no-cache", is_flag=True, help="Neither read nor write
 timeout = click.option(
     "--timeout", type=float, metavar="SECONDS", help="Fail a job that takes longer."
 )
+
+
+def _remember_debug(ctx: click.Context, param: click.Parameter, value: bool) -> None:
+    ctx.meta["debug"] = ctx.meta.get("debug") or value
+
+
+debug = click.option(
+    "--debug", is_flag=True, expose_value=False, callback=_remember_debug, help="Show tracebacks."
+)

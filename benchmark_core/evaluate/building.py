@@ -77,6 +77,22 @@ class Built:
         with _no_gradients():
             return as_array(self.model.transform(images), len(images), "transform()")
 
+    def inputs(
+        self,
+        stimuli: Stimuli,
+        rows: np.ndarray,
+        progress: Callable[[int], None] = lambda done: None,
+    ) -> np.ndarray:
+        """What an encoding model's `fit` and `predict` get for these stimuli."""
+        present, out = self.presenter(stimuli), np.empty(0)
+        for start in range(0, len(rows), self.batch_size):
+            batch = self.transform(present(rows[start : start + self.batch_size]))
+            if start == 0:
+                out = np.empty((len(rows), *batch.shape[1:]), batch.dtype)
+            out[start : start + len(batch)] = batch
+            progress(start + len(batch))
+        return out
+
     def fit(self, inputs: np.ndarray, responses: np.ndarray, groups: np.ndarray) -> None:
         wants_groups = "groups" in inspect.signature(self.model.fit).parameters
         self.model.fit(inputs, responses, **({"groups": groups} if wants_groups else {}))

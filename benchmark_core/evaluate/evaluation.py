@@ -20,7 +20,7 @@ from benchmark_core.evaluate.fitting import fit_encoding, fit_readout
 from benchmark_core.evaluate.memory import Estimate, estimate, feature_budget
 from benchmark_core.evaluate.representation import Representation, represent
 from benchmark_core.fingerprint import digest
-from benchmark_core.prepare import Benchmark
+from benchmark_core.prepare import Benchmark, Block
 from benchmark_core.request import label
 from benchmark_core.results import BEST, VALIDATION_R
 from benchmark_core.specs import ModelSpec, Params
@@ -205,18 +205,15 @@ class Evaluation:
             done["fits"] += 1
             self.progress("fits", done["fits"], total)
 
+        def report(block: Block, images: int) -> None:
+            self.progress("inputs", images, len(block.stimuli))
+
         for b, block in enumerate(blocks):
             settings = []
             for setting, built in zip(self.settings, self._models(), strict=True):
-                starts = range(built.batch_size, len(block.stimuli), built.batch_size)
-                batches, present = [], built.presenter(stimuli)
                 with self._timed("features"):
-                    for k, rows in enumerate(np.split(block.stimuli, starts)):
-                        batches.append(built.transform(present(rows)).copy(order="K"))
-                        self.progress("inputs", k + 1, len(starts) + 1)
-                make = partial(build, self.spec, setting, self.device)
-                settings.append((make, np.concatenate(batches)))
-                batches.clear()
+                    inputs = built.inputs(stimuli, block.stimuli, partial(report, block))
+                settings.append((partial(build, self.spec, setting, self.device), inputs))
             with self._timed("fit"):
                 output.fits[b], chosen = fit_encoding(settings, block, progress)
             for k, times in chosen.items() if len(settings) > 1 else ():

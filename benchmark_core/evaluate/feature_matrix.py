@@ -59,6 +59,12 @@ class FeatureMatrix:
             self._file.readinto(line.data)
         return block
 
+    def position(self, column: int) -> tuple[int, ...]:
+        """Where a stored column lies in the layer's own shape."""
+        order = np.array(self.axes[1:], int) - 1
+        stored = np.unravel_index(column, [self.shape[axis] for axis in order])
+        return tuple(int(stored[k]) for k in np.argsort(order))
+
     def close(self) -> None:
         self._array = np.empty((0, self.width), np.float32)
         if self._file is not None:
@@ -96,7 +102,7 @@ def extract(
         if start == 0:
             _check_stable(built, present(rows[:1]), matrices, len(images))
         progress(start + len(images))
-    return matrices
+    return {layer: matrices[layer] for layer in layers}
 
 
 def _check_stable(
