@@ -1,5 +1,6 @@
 """Errors that a user can act on. Each carries the command line's exit code."""
 
+import sysconfig
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
@@ -51,7 +52,8 @@ def describe(error: BaseException) -> str:
     core = Path(__file__).parent
     frames = [f for f in extract_tb(error.__traceback__) if not f.filename.startswith("<")]
     outside = [frame for frame in frames if not Path(frame.filename).is_relative_to(core)]
-    own = [frame for frame in outside if "site-packages" not in frame.filename]
+    libraries = sysconfig.get_path("stdlib"), sysconfig.get_path("purelib")
+    own = [frame for frame in outside if not frame.filename.startswith(libraries)]
     frame = own[-1] if own else outside[0] if outside else None
     place = f" ({Path(frame.filename).name}, line {frame.lineno})" if frame else ""
     return " ".join(f"{type(error).__name__}: {error}{place}".split())

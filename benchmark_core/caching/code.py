@@ -13,7 +13,7 @@ from benchmark_core.fingerprint import digest
 from benchmark_core.registry import CORE, is_library
 
 # The harness's parts that only present results, or call the rest.
-_NOT_SCORING = {"cli", "report", "explain", "gate", "authoring"}
+_NOT_SCORING = {"cli", "report", "explain", "gate", "authoring", "inspection"}
 
 
 @dataclass

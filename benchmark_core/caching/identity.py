@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmark_core.caching.code import harness_files, read_code, source_digest
+from benchmark_core.caching.store import Cache, Entry
 from benchmark_core.errors import Unavailable
 from benchmark_core.fingerprint import digest, file_digest
 from benchmark_core.registry import Origin
@@ -108,9 +109,14 @@ def harness_key() -> str:
 
 
 @cache
-def harness_digest() -> str:
+def harness_digest(cached: bool) -> str:
     """The harness's code, whatever its comments and wherever it is installed."""
-    return digest([source_digest(path) for path in harness_files()])
+    key = harness_key() if cached else None
+    if entry := Cache().get("harness", key):  # parsing it all takes a third of a second
+        return entry.value
+    value = digest([source_digest(path) for path in harness_files()])
+    Cache().put("harness", key, Entry(value=value))
+    return value
 
 
 def _hashes(paths: set[Path]) -> dict[Path, str]:

@@ -110,7 +110,7 @@ def _execute(
             result.provenance,
             code=code,
             weights=weights,
-            harness=harness_digest(),
+            harness=harness_digest(job.cache),
             libraries=identity.libraries,
         )
         result = replace(result, provenance=provenance, seconds=seconds)

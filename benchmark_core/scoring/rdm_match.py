@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from numba import njit
 
-LANES = 32  # draws ranked at once: enough for vector code, few enough for the cache
+LANES = 128  # draws ranked at once, so that each cache miss serves many
 
 Sorted = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
@@ -130,8 +130,16 @@ def _sweep(
     below = (-total / 2).astype(np.float32)  # exact: ranks are halves, far below 2^23
     tied = np.empty(lanes, np.float32)
     product, squares = np.zeros(lanes), np.zeros(lanes)
-    start = 0
+    start = warmed = 0
     for end in ends:
+        if start >= warmed:
+            # Touching the coming rows in a tight loop lets their cache misses overlap.
+            warmed = min(start + 128, len(order))
+            touched = np.float32(0)
+            for k in range(start, warmed):
+                for d in range(0, lanes, 16):
+                    touched += target[order[k], d]
+            tied[0] = touched  # unused, but keeps the loads from being optimised away
         if end == start + 1 and not write:  # nearly all the work, so it gets one fused loop
             i, j, pair = first[start], second[start], order[start]
             for d in range(lanes):
