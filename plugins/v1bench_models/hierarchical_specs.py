@@ -21,6 +21,7 @@ SPECS: list[ModelSpec] = [
         "V1like: 96 Gabor filters between two local normalisations, then pooling",
         citation=PINTO,
         family="v1like",
+        files=lambda params: [],
         grid={"size": (64, 100, 150)},
     ),
     ModelSpec(

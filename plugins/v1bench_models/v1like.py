@@ -60,6 +60,9 @@ class V1Like(FeatureModel):
             np.empty((height - border, width - border, depth), np.float32)
             for border, depth in ((2, 1), (2, len(restore)), (4, len(restore)))
         )
+        if not self.plus:
+            # A3 is not needed again, and normalising writes behind where it reads.
+            a4 = a3.ravel()[: a4.size].reshape(a4.shape)
         rows = []
         for image in images:
             a0 = preprocess(image)
