@@ -103,7 +103,8 @@ def _entry(row: Row) -> str:
         row.get("reaches_band", ""), " "
     )
     share = "" if row.get("normalised") is None else f"{row['normalised']:z4.0%}"
-    return f"{row['score']: z.3f} ±{row['ci_high'] - row['score']:.3f} {share:4} {marks}".rstrip()
+    share = f"{share:4} " if "normalised" in row else ""
+    return f"{row['score']: z.3f} ±{row['ci_high'] - row['score']:.3f} {share}{marks}".rstrip()
 
 
 def _terminal_table(grid: list[list[str]]) -> str:

@@ -14,6 +14,7 @@ PREAMBLE = r"""\documentclass{article}
 \usepackage[margin=2cm]{geometry}
 \usepackage{array,booktabs,longtable}
 \setlength{\LTcapwidth}{\textwidth}
+\sloppy
 \begin{document}
 \noindent Score $\pm$ half its 95\% interval, then the score as a percentage of the band's upper
 edge. Bold is the best, or can't be told from it (paired $t$, false discovery rate 5\%).

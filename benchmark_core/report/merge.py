@@ -31,6 +31,10 @@ def whole_model(result: Result) -> str:
     return label(result.model.name, "", result.model.params)
 
 
+def has_scores(result: Result) -> bool:
+    return any(score.status == OK for score in result.scores)
+
+
 def merge(results: Sequence[Result]) -> list[Result]:
     """One result for each dataset and model, in an order that doesn't depend on the one given.
 
@@ -38,10 +42,11 @@ def merge(results: Sequence[Result]) -> list[Result]:
     so they conflict with nothing, and give way to any that have scores.
     """
     results = sorted(results, key=_order)
-    scored = [result for result in results if result.status == OK]
+    scored = [result for result in results if has_scores(result)]
     _check_protocol(scored)
     for own in grouped(scored, lambda r: r.dataset.label).values():
         _check_data(own)
+        _check_draws(own)
     for own in grouped(scored, lambda r: r.model.label).values():
         _check_model(own)
     for own in grouped(scored, lambda r: (r.dataset.label, r.model.label)).values():
@@ -51,7 +56,7 @@ def merge(results: Sequence[Result]) -> list[Result]:
     # A model that stopped before its layers were known has a row under its bare name.
     for result in scored:
         bare = (result.dataset.label, whole_model(result))
-        if bare in kept and kept[bare].status in (UNAVAILABLE, FAILED):
+        if bare in kept and not has_scores(kept[bare]):
             del kept[bare]
     return list(kept.values())
 
@@ -85,6 +90,22 @@ def _check_data(results: Sequence[Result]) -> None:
                 f"both called {other.dataset.label}. They differ in: {changed}. "
                 "Run them on the same data, or give the two datasets different names."
             )
+
+
+def _check_draws(results: Sequence[Result]) -> None:
+    """Paired tests need the same draws, even if a change forgot to raise the protocol."""
+    firsts: dict[tuple[str, ...], tuple[Result, dict[str, int]]] = {}
+    for result in results:
+        for score in (score for score in result.scores if score.status == OK):
+            design = {"groups": score.groups, "n": score.n, "draws": len(result.draws(score))}
+            cell = score.area, score.subset, score.metric
+            first, expected = firsts.setdefault(cell, (result, design))
+            if design != expected:
+                raise NotComparable(
+                    f"{_name(first)} and {result.model.label} were scored differently. Their "
+                    f"{score.metric} differs in: {_differences(expected, design)}. "
+                    "Run both with the same v1bench."
+                )
 
 
 def _check_model(results: Sequence[Result]) -> None:

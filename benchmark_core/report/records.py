@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from benchmark_core.report.merge import grouped
+from benchmark_core.report.merge import grouped, has_scores
 from benchmark_core.report.standings import Row, family, portable
-from benchmark_core.results import OK, Result
+from benchmark_core.results import Result
 
 FORMAT_VERSION = 1
 SESSION_COLUMNS = (
@@ -73,7 +73,7 @@ def to_json(content: Mapping[str, Any]) -> str:
 
 
 def _fullest(results: Sequence[Result]) -> Result:
-    return next((result for result in results if result.status == OK), results[0])
+    return next((result for result in results if has_scores(result)), results[0])
 
 
 def _portable(value: Any, result: Result) -> Any:

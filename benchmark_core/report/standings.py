@@ -143,12 +143,14 @@ def _overall(entries: Sequence[Result], cells: Mapping[Cell, Contest]) -> Iterat
     statistics = dict(zip(complete, _statistics(pooled), strict=True)) if complete else {}
     for model, score, margin in zip(complete, pooled.scores, pooled.margins(), strict=True):
         statistics[model] |= {"score": score, "ci_low": score - margin, "ci_high": score + margin}
+    firsts = {cell: contest.scores[0].reason for cell, contest in cells.items()}
+    remarks = dict.fromkeys(f"on {cell.dataset}, {why}" for cell, why in firsts.items() if why)
 
     for model in sorted(models, key=lambda m: (statistics.get(m, {}).get("rank", np.inf), m)):
         own = models[model]
         row = dict.fromkeys(OVERALL_COLUMNS) | {"simulated": own[0].dataset.simulated}
         row |= {"metric": metric, "model": model, "family": family(own[0])}
-        row |= {"status": OK, "reason": "", "datasets": ", ".join(datasets)}
+        row |= {"status": OK, "reason": "; ".join(remarks), "datasets": ", ".join(datasets)}
         if lacking := dict.fromkeys(cell.dataset for cell in cells if model not in places[cell]):
             statuses = {s.status for r in own for s in r.scores if s.metric == metric}
             applies = OK in statuses or not any(

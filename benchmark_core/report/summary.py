@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from benchmark_core.report.merge import grouped, whole_model
-from benchmark_core.report.standings import ALL, INCOMPLETE, Row
+from benchmark_core.report.merge import grouped, has_scores, whole_model
+from benchmark_core.report.standings import ALL, INCOMPLETE, Row, portable
 from benchmark_core.results import (
+    BEST,
     FAILED,
     METRICS,
-    NOT_APPLICABLE,
     OK,
     UNAVAILABLE,
     VALIDATION_R,
@@ -74,7 +74,7 @@ def summarise(
         )
         if subset in (None, ALL) and len(names) > 1:
             sections.append(_overall_section(simulated, own))
-    if absences := list(absent(results, rows)):
+    if absences := list(_absent(results)):
         sections.append(Section("Not scored", notes=absences))
     return sections
 
@@ -84,31 +84,22 @@ def title(dataset: str, area: str, subset: str, simulated: bool) -> str:
     return ", ".join(filter(None, parts)) + (f" [{SIMULATED}]" if simulated else "")
 
 
-def absent(results: Sequence[Result], rows: Sequence[Row]) -> Iterator[str]:
+def _absent(results: Sequence[Result]) -> Iterator[str]:
     """Each reason once, with the models and datasets that it holds for."""
-    scoreless = {(r.dataset.label, r.model.label): r for r in results if r.status != OK}
-    reasons = {
-        (row["dataset"], row["model"]): (row["status"], row["reason"])
-        for row in reversed(rows)
-        if (result := scoreless.get((row["dataset"], row["model"])))
-        and (row["status"], row["subset"]) == (result.status, ALL)
-    }
-    for key, result in scoreless.items():
-        if result.status == NOT_APPLICABLE:
-            reasons[key] = NOT_APPLICABLE, f"{result.reason}."
-    causes = grouped(scoreless, reasons.__getitem__)
+    scoreless = (result for result in results if result.status != OK)
+    causes = grouped(scoreless, lambda result: (result.status, portable(result.reason, result)))
     everyone = grouped(results, lambda result: result.dataset.label)
     for status, reason in sorted(causes, key=lambda c: (c[0] != FAILED, c[0] != UNAVAILABLE, c)):
         who = {
-            dataset: _models([scoreless[key] for key in keys], everyone[dataset])
-            for dataset, keys in grouped(causes[status, reason], lambda key: key[0]).items()
+            dataset: _models(own, everyone[dataset])
+            for dataset, own in grouped(causes[status, reason], lambda r: r.dataset.label).items()
         }
         places = grouped(who, who.__getitem__).items()
         where = "; ".join(f"{models} on {', '.join(names)}" for models, names in places)
         yield f"{where} ({status}): {reason}"
 
 
-def choices(result: Result, area: str) -> str:
+def _choices(result: Result, area: str) -> str:
     """What the row's search chose in this area, and in how many folds or subjects."""
     parts = []
     for metric in METRICS:
@@ -120,7 +111,7 @@ def choices(result: Result, area: str) -> str:
     return "; ".join(parts)
 
 
-def left_out(result: Result) -> str:
+def _left_out(result: Result) -> str:
     counts = ", ".join(f"{count} {why}" for why, count in result.dataset.excluded.items() if count)
     return counts and f"Units left out of the dataset: {counts}."
 
@@ -128,19 +119,20 @@ def left_out(result: Result) -> str:
 def _dataset_section(results: Sequence[Result], area: str, subset: str, rows: list[Row]) -> Section:
     metrics, ranked = _side_by_side(rows)
     sample = {row["metric"]: row for row in rows if row["status"] == OK}
-    scored = next(result for result in results if result.status == OK)
+    scored = next(result for result in results if has_scores(result))
     first = sample[metrics[0]]
     size = f"{first['n']} {'units' if metrics[0] == VALIDATION_R else 'RDMs'}"
-    about = f"{size}; intervals over {first['groups']} stimulus groups. {left_out(scored)}".strip()
+    about = f"{size}; intervals over {first['groups']} stimulus groups; ranked by {metrics[0]}."
+    about = f"{about} {_left_out(scored)}".strip()
 
     kinds = grouped(metrics, lambda metric: sample[metric]["ceiling_kind"])
     notes = ["Ceiling: " + "; ".join(f"{k} for {', '.join(m)}" for k, m in kinds.items()) + "."]
-    notes += [f"{metric}: {row['reason']}." for metric, row in sample.items() if row["reason"]]
+    notes += _remarks(rows)
     tiers = grouped((row for row in rows if row["status"] == OK), lambda row: row["metric"])
     if flat := [m for m, own in tiers.items() if own[1:] and all(r["tier"] == 1 for r in own)]:
         notes.append(f"These data can't tell any model from the best by {' or '.join(flat)}.")
     if subset == ALL:
-        notes += [f"{r.model.label} chose {c}." for r in results if (c := choices(r, area))]
+        notes += [f"{r.model.label} chose {c}." for r in results if (c := _choices(r, area))]
         notes += _best_layers(results, rows)
     name = title(scored.dataset.label, area, subset, scored.dataset.simulated)
     return Section(name, about, metrics, ranked, notes, (scored.dataset.label, area, subset))
@@ -161,12 +153,19 @@ def _overall_section(simulated: bool, rows: list[Row]) -> Section:
     metrics, ranked = _side_by_side(rows)
     covers = {row["metric"]: row["datasets"] for row in rows}
     parts = [f"{d} for {', '.join(m)}" for d, m in grouped(covers, covers.__getitem__).items()]
-    about = f"Mean over {'; '.join(parts)}. A model with layers enters as its :best row."
+    about = f"Mean over {'; '.join(parts)}."
+    if any(f":{BEST}" in row["model"] for row in rows):
+        about += " A model with layers enters as its :best row."
     name = f"Overall [{SIMULATED}]" if simulated else "Overall, real recordings"
-    return Section(name, about, metrics, ranked, list(unranked(rows)))
+    return Section(name, about, metrics, ranked, [*_remarks(rows), *_unranked(rows)])
 
 
-def unranked(overall: Sequence[Row]) -> Iterator[str]:
+def _remarks(rows: Sequence[Row]) -> list[str]:
+    reasons = {row["metric"]: row["reason"] for row in rows if row["status"] == OK}
+    return [f"{metric}: {reason}." for metric, reason in reasons.items() if reason]
+
+
+def _unranked(overall: Sequence[Row]) -> Iterator[str]:
     incomplete = [row for row in overall if row["status"] == INCOMPLETE]
     lacks = {
         model: "; ".join(

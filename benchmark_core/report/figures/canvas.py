@@ -87,7 +87,7 @@ class Sheet:
         axes.xaxis.set_label_coords(0.5, -0.24 / self.size[1])
         axes.yaxis.set_label_coords(-0.4 / self.size[0], 0.5)
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+            axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
             axis.set_minor_locator(NullLocator())
         return axes
 

@@ -15,32 +15,34 @@ from benchmark_core.report.figures import canvas
 from benchmark_core.report.figures.canvas import ACCENT, COLOURS, GREY, Sheet, short, strokes
 from benchmark_core.report.figures.plots import Plot
 from benchmark_core.report.standings import ALL
-from benchmark_core.report.summary import METRIC_NAMES
-from benchmark_core.results import METRICS, VALIDATION_R
+from benchmark_core.results import METRICS, RDM_FITTED, RDM_FIXED
 from benchmark_core.scoring.rdm import ranks
 
 Series = Mapping[str, Any]
+Style = dict[str, Any]
 
 LINE = 0.145  # inches for each model
 MOST_STIMULI = 150
 MOST_VECTOR_POINTS = 2000
-MARKS = [{"marker": marker, "color": colour} for marker, colour in product("osD", COLOURS)]
-OPEN = {"marker": "o", "linestyle": "none", "markerfacecolor": "white"}
-FILLED = {"marker": "o", "linestyle": "none"}
+MARKS: list[Style] = [
+    {"marker": marker, "color": colour} for marker, colour in product("osD", COLOURS)
+]
+OPEN: Style = {"marker": "o", "linestyle": "none", "markerfacecolor": "white"}
+FILLED: Style = {"marker": "o", "linestyle": "none"}
 
 
 def draw(plot: Plot) -> Figure:
     kinds = {function.__name__: function for function in (scores, layers, metrics, units, rdms)}
     with canvas.style():
-        return kinds[plot.kind](**plot.data).figure  # type: ignore[operator]
+        return kinds[plot.kind](**plot.data).figure
 
 
 def scores(title: str, models: Sequence[str], panels: Mapping[str, Series]) -> Sheet:
     names = [short(model) for model in models]
     size = (1.85 if len(panels) > 1 else 3.0), LINE * (len(names) + 0.5)
     sheet = Sheet(title, (1, len(panels)), size, (0.2, 0), canvas.inches(names) + 0.2, top=0.35)
-    for column, (metric, series) in enumerate(panels.items()):
-        axes = sheet.panel(0, column, x=METRIC_NAMES[metric])
+    for column, series in enumerate(panels.values()):
+        axes = sheet.panel(0, column, x=series["name"])
         axes.yaxis.set_visible(False)
         axes.spines["left"].set_visible(False)
         shown = [0, *series["ci_low"], *series["ci_high"], *filter(None, series["band"])]
@@ -62,7 +64,7 @@ def scores(title: str, models: Sequence[str], panels: Mapping[str, Series]) -> S
             axes.text(-0.04, k, name, ha="right", va="center_baseline", transform=place)
     tied_key = (Line2D([], [], color=ACCENT, marker="o"), "best, or tied with it")
     other_key = (Line2D([], [], color=GREY, marker="o", markerfacecolor="white"), "below the best")
-    sheet.legend([tied_key, other_key, *_band_key([s["band"] for s in panels.values()])])
+    sheet.legend([tied_key, other_key, *_band_key(list(panels.values()))])
     return sheet
 
 
@@ -80,7 +82,7 @@ def layers(
     for (row, area), (column, metric) in product(enumerate(sorted(areas)), enumerate(columns)):
         if not (whole := areas[area].get(metric, {}).get(ALL)):
             continue
-        axes = sheet.panel(row, column, area, y=METRIC_NAMES[metric])
+        axes = sheet.panel(row, column, area, y=whole["name"])
         axes.set_xticks(range(len(names)), names, rotation=90)
         axes.axhline(0, color=GREY, linewidth=0.6)
         _band(axes, whole["band"], vertical=False)
@@ -94,21 +96,21 @@ def layers(
     keys = [(Line2D([], [], color=ACCENT, **FILLED), "tied with top layer")]
     keys += [(Line2D([], [], color=ACCENT, linewidth=1.3), "all stimuli")] if colours else []
     keys += [(Line2D([], [], color=colour), subset) for subset, colour in colours.items()]
-    sheet.legend([*keys, *_band_key([c[ALL]["band"] for c in cells if ALL in c])])
+    sheet.legend([*keys, *_band_key([c[ALL] for c in cells if ALL in c])])
     return sheet
 
 
 def metrics(title: str, areas: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> Sheet:
     counts = Counter(f for own in areas.values() for p in own.values() for f in p["families"])
     marks = dict(zip(sorted(counts, key=lambda f: (-counts[f], f)), MARKS, strict=False))
-    other = {"marker": ".", "color": GREY}
+    other: Style = {"marker": ".", "color": GREY}
     columns = _metrics_in(areas)
     sheet = Sheet(title, (len(areas), len(columns)), (2.3, 2.0))
     for (row, area), (column, metric) in product(enumerate(areas), enumerate(columns)):
         if not (points := areas[area].get(metric)):
             continue
-        axes = sheet.panel(row, column, area, METRIC_NAMES[VALIDATION_R], METRIC_NAMES[metric])
         x, y, families = points["x"], points["y"], np.array(points["families"])
+        axes = sheet.panel(row, column, area, x["name"], y["name"])
         across = np.append(strokes(x["ci_low"], x["ci_high"]), strokes(x["score"], x["score"]))
         up = np.append(strokes(y["score"], y["score"]), strokes(y["ci_low"], y["ci_high"]))
         axes.plot(across, up, color="#c8c8c8", linewidth=0.6)
@@ -129,7 +131,11 @@ def units(title: str, names: Sequence[str], areas: Mapping[str, Sequence[np.ndar
         limits = _padded([0, *x, *y])
         axes.set(xlim=limits, ylim=limits)
         axes.plot(limits, limits, color=GREY, linewidth=0.6)
-        dots = {"markersize": 2.5, "markeredgewidth": 0, "rasterized": len(x) > MOST_VECTOR_POINTS}
+        dots: Style = {
+            "markersize": 2.5,
+            "markeredgewidth": 0,
+            "rasterized": len(x) > MOST_VECTOR_POINTS,
+        }
         axes.plot(x, y, color=ACCENT, alpha=0.55, **FILLED, **dots)
     return sheet
 
@@ -145,7 +151,11 @@ def rdms(title: str, areas: Mapping[str, Mapping[str, Any]]) -> Sheet:
         shown = f"{len(order)} of {len(groups)}" if len(order) < len(groups) else len(order)
         subjects = len(panel["neural"])
         heading = f"{area}, {subjects} subject{'s' * (subjects > 1)}\n{shown} stimuli"
-        models = [(f"{short(m, 32)}\n{METRIC_NAMES[k]}", rdm) for m, k, rdm in panel["models"]]
+        kinds = {
+            RDM_FIXED: "fixed",
+            RDM_FITTED: "fitted" if subjects > 1 else "fitted to own units",
+        }
+        models = [(f"{short(m, 32)}\n{kinds[k]}", rdm) for m, k, rdm in panel["models"]]
         for column, (name, rdm) in enumerate([(heading, panel["neural"]), *models]):
             axes = sheet.figure.add_axes(sheet.box(row, column))
             square = _percentiles(np.atleast_2d(rdm), groups, order)
@@ -164,7 +174,7 @@ def _percentiles(rdms: np.ndarray, groups: np.ndarray, order: np.ndarray) -> np.
     """The mean of (subject, pair) ranks, ranked again, as a square over the stimuli in `order`."""
     first, second = np.triu_indices(len(groups), 1)
     keep = (groups[first] != groups[second]) & np.isin(first, order) & np.isin(second, order)
-    pooled = ranks(sum(ranks(rdm[keep]) for rdm in rdms))
+    pooled = ranks(np.sum([ranks(rdm[keep]) for rdm in rdms], axis=0))
     square = np.full((len(groups), len(groups)), np.nan)
     square[first[keep], second[keep]] = 100 * pooled / max(1, len(pooled)) + 50
     return np.fmax(square, square.T)[np.ix_(order, order)]
@@ -175,7 +185,7 @@ def _name_subsets(axes: Axes, subsets: np.ndarray) -> None:
     for name in names if len(names) > 1 else ():
         rows = np.flatnonzero(subsets == name)
         if (letters := int(32 * len(rows) / len(subsets))) >= 4:
-            place = {"ha": "right", "va": "center", "transform": axes.get_yaxis_transform()}
+            place: Style = {"ha": "right", "va": "center", "transform": axes.get_yaxis_transform()}
             axes.text(-0.02, rows.mean(), short(name, letters), rotation=90, size=7, **place)
 
 
@@ -189,11 +199,13 @@ def _band(axes: Axes, band: Sequence[float | None], vertical: bool) -> None:
             line(edge, color=canvas.EDGE, linewidth=0.7, linestyle=dashes, zorder=1)
 
 
-def _band_key(bands: Sequence[Sequence[float | None]]) -> list[tuple[Any, str]]:
+def _band_key(panels: Sequence[Series]) -> list[tuple[Any, str]]:
     keys: list[tuple[Any, str]] = []
     for edge, (dashes, name) in enumerate((("--", "another subject"), ("-", "upper ceiling"))):
-        if any(band[edge] is not None for band in bands):
+        if any(panel["band"][edge] is not None for panel in panels):
             keys.append((Line2D([], [], color=canvas.EDGE, linewidth=0.7, ls=dashes), name))
+    if any(panel["partial"] for panel in panels):
+        keys.append((Line2D([], [], ls="none"), "(a ceiling covers only part of the data)"))
     return keys
 
 

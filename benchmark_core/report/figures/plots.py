@@ -11,7 +11,7 @@ from benchmark_core.errors import InputError
 from benchmark_core.fingerprint import digest
 from benchmark_core.report.merge import grouped, whole_model
 from benchmark_core.report.standings import ALL, Row, entrants
-from benchmark_core.report.summary import Section, title
+from benchmark_core.report.summary import METRIC_NAMES, Section, title
 from benchmark_core.results import BEST, OK, RDM_FITTED, RDM_FIXED, VALIDATION_R, Result
 
 MIN_POINTS = 3  # fewer layers or models make no curve or cloud
@@ -144,8 +144,16 @@ def _series(rows: Sequence[Row], flag: str) -> dict[str, Any]:
     series = {
         name: np.array([row[name] for row in rows]) for name in ("score", "ci_low", "ci_high")
     }
-    band = [rows[0]["ceiling_low"], rows[0]["ceiling_high"]]
-    return series | {"tied": np.array([bool(row[flag]) for row in rows]), "band": band}
+    first = rows[0]
+    return series | {
+        "tied": np.array([bool(row[flag]) for row in rows]),
+        "band": [first["ceiling_low"], first["ceiling_high"]],
+        "partial": " of " in first["ceiling_kind"],
+        # The only remark that an RDM score carries is that it rests on the subject's own units.
+        "name": "RDM match, own units"
+        if first["metric"] == RDM_FITTED and first["reason"]
+        else METRIC_NAMES[first["metric"]],
+    }
 
 
 def _curve(row: Row) -> tuple[str, str, str]:

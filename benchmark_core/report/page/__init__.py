@@ -56,7 +56,9 @@ def _models(results: Sequence[Result]) -> Iterator[Row]:
     entries = {result.model.label for result in entrants(results)}
     for model in records.models(results):
         params = model["defaults"] | model["params"]
-        yield {name: model[name] for name in ("label", "family", "description", "citation")} | {
+        yield {
+            name: model[name] for name in ("label", "layer", "family", "description", "citation")
+        } | {
             "params": ", ".join(f"{key}={format_value(value)}" for key, value in params.items()),
             "descriptive": model["label"] not in entries,
         }

@@ -67,7 +67,7 @@ function scale(section, column) {
 function scoreCell(cell, [low, high], mark) {
   if (cell.status) return h("td", { class: "muted" }, cell.status);
   const tied = cell.tied_with_best ? "tied" : "";
-  const share = cell.normalised === null ? "" : `${Math.round(100 * cell.normalised) || 0}%`;
+  const share = cell.normalised === null ? "" : `${Math.round(100 * cell.normalised)}%`.replace("-", "−");
   const edges = [low, high].filter(Number.isFinite);
   return h("td", { title: `From the best: ${gap(cell)}` },
     h("span", { class: `score ${tied}` }, fixed(cell.score)),
@@ -106,7 +106,8 @@ function table(section, rows) {
     h("tr", {},
       h("td", { class: "rank" }, cells[Math.max(section.column, 0)].rank),
       h("th", { scope: "row", class: "model" },
-        h("button", { type: "button", onclick: () => describe(model, section) }, model)),
+        h("button", { type: "button", onclick: () => describe(model, section) },
+          model.split(/(?=\[)|(?<=,)/).map((part) => [part, h("wbr", {})]))),
       cells.map((cell, k) => scoreCell(cell, section.bands[k], marks[k])));
   const toggle = () => {
     section.expanded = !section.expanded;
@@ -151,7 +152,7 @@ function describe(label, section) {
     h("h3", {}, "To reproduce"),
     runs.map(([dataset, , command, seconds]) => [
       h("p", { class: "muted" }, dataset,
-        seconds !== null && `: ran in ${Number(seconds.toPrecision(2))} s, all layers together`),
+        seconds !== null && `: ran in ${Number(seconds.toPrecision(2))} s${model.layer && ", all layers together"}`),
       command ? h("pre", {}, command) : h("p", {}, "Run from Python objects, so there is no command."),
     ]),
   ]));
@@ -277,7 +278,7 @@ function render() {
     boards.length === 0 && h("p", {}, "No scores match these filters."),
     about(undefined),
     datasets.map((one) => [...about(one.label), gallery(one, area, open)]),
-    sections.filter((section) => section.rows.length === 0).map((section) => board(section, [])),
+    sections.filter(({ rows }) => rows.length === 0).map((section) => board(section, [])),
   ]));
 }
 
