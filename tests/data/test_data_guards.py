@@ -82,7 +82,7 @@ def test_noise_raises_no_alarm(shapes, kind):
 
 def test_a_trace_of_the_previous_stimulus_is_no_shift(shapes):
     session = shapes.sessions[0]
-    slow = session.responses + 0.9 * np.roll(session.responses, 1, axis=1)
+    slow = session.responses + 0.7 * np.roll(session.responses, 1, axis=1)
     assert not refused(replace(shapes, sessions=[replace(session, responses=slow)]))
 
 

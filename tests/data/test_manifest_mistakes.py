@@ -50,6 +50,7 @@ AXES = '"repeat", "stimulus", "unit"'
         ("nwb-rois", "[50, 250]", "[10, 20]", "no sample in `window_ms`"),
         ("rdms", '"subject", "stimulus",', '"stimulus", "subject",', "swapped"),
         ("rsatoolbox", "stimulus =", "# stimulus =", "which descriptors"),
+        ("design", "split =", "# split =", "`held_out` needs a `split`"),
         ("parts", ', split = "train"', "", "`split` is given for some"),
     ],
 )
@@ -145,6 +146,9 @@ def test_a_row_for_each_unit(edited, tmp_path):
     pairs = "wide/{subject}.csv", file.as_posix(), "cell*", "img*"
     (block,) = load(edited("wide", *pairs, 'stimulus = "image"', 'unit = "cell"')).blocks
     assert np.array_equal(block.responses, np.nanmean(COUNTS[0], axis=0))
+    frame.rename({4: "Total"}).to_csv(file)
+    with pytest.raises(InputError, match="a unit called 'total'"):
+        load(edited("wide", *pairs, 'stimulus = "image"', 'unit = "cell"'))
 
 
 def test_sensoriums_withheld_responses_are_refused(edited, tmp_path):

@@ -51,7 +51,8 @@ def read_images(spec: Stimuli, source: Source) -> np.ndarray | Sequence[np.ndarr
 
 def _upright(array: np.ndarray, spec: Stimuli, what: str) -> np.ndarray:
     """(stimulus, y, x[, channel]). In a flat axis such as "y*x", the last part varies fastest."""
-    names, shape = [], []
+    names: list[str] = []
+    shape: list[int] = []
     for axis, length in zip(spec.axes or (), array.shape, strict=True):
         parts = axis.split("*")
         sizes = [{"y": spec.height, "x": spec.width}.get(part) or 0 for part in parts]

@@ -121,6 +121,7 @@ def resolve(
     if key != "subset" and (blank := np.flatnonzero(values == "")).size:
         lines = getattr(source, "lines", ())
         where = f"row {lines[blank[0]]}" if len(lines) == len(values) else f"value {blank[0] + 1}"
+        where += f" of {source.path}" if source and label.values is None else ""
         raise InputError(f"`{key}` is blank at {where}. Fill it in, or remove the row.")
     if key not in ("id", "stimulus", "filename", "split"):
         _one_spelling(values, key)

@@ -86,7 +86,7 @@ def _sessions(
     recording: Recording, spec: Responses, name: str, stimuli: StimulusSet, files: Files
 ) -> Iterator[Session]:
     responses, shown = recording.responses, recording.shown
-    what = f"{name}, read as {responses.shape[-2]:,} rows of {responses.shape[-1]:,} units,"
+    what = f"{spec.file}, read as {responses.shape[-2]:,} rows of {responses.shape[-1]:,} units,"
     if shown is None:
         shown = stimuli.match(None, responses.shape[-2], what)
     if spec.skip:
@@ -95,7 +95,7 @@ def _sessions(
             raise InputError(f"`skip` leaves no trial of {name}.")
         responses, shown = responses[..., keep, :], shown[keep]
     if recording.shown is not None:
-        shown = stimuli.match(shown, len(shown), name)
+        shown = stimuli.match(shown, len(shown), spec.file)
 
     def labels(key: str, default: str) -> np.ndarray:
         """The manifest's own word comes first, then the file's name, then the file's metadata."""
@@ -146,8 +146,10 @@ def _concatenate(parts: list[Session]) -> Session:
 
 def _degrees(stimuli: StimulusSet) -> float | None:
     """From a stimulus table's `degrees` column, as in BrainIO."""
+    if not (given := stimuli.degrees - {""}):
+        return None
     try:
-        (degrees,) = set(map(float, stimuli.degrees - {""})) or {None}
+        (degrees,) = set(map(float, given))
     except ValueError as error:
         raise InputError(
             "The stimulus table's `degrees` must be one number for all the images. Set `degrees` "

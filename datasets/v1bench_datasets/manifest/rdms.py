@@ -57,7 +57,7 @@ def read_rdms(
             return values.reshape(-1, subjects).T.ravel()
         return np.repeat(values, len(rdms) // len(values))
 
-    shown = spec.stimulus and resolve(spec.stimulus, "stimulus", n, "rows", source, files)
+    shown = resolve(spec.stimulus, "stimulus", n, "rows", source, files) if spec.stimulus else None
     ids = stimuli.match(shown, n, what)
     numbered = [f"{name}/{k + 1}" for k in range(subjects)] if "subject" in axes else [name]
     labels = per_rdm("subject", numbered), per_rdm("area", ["unknown"])

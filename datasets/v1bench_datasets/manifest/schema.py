@@ -104,8 +104,8 @@ class Located(Section):
 class Stimuli(Located):
     place = "under [stimuli]"
     images: File | None = None
-    height: int | None = Field(None, gt=0)
-    width: int | None = Field(None, gt=0)
+    height: int | None = Field(default=None, gt=0)
+    width: int | None = Field(default=None, gt=0)
     table: File | None = None
     id: Label | None = None
     filename: Label | None = None
@@ -149,9 +149,9 @@ class Manifest(Section):
     name: Text | None = None
     description: str = ""
     citation: str = ""
-    degrees: float | None = Field(None, gt=0)
+    degrees: float | None = Field(default=None, gt=0)
     pixel_range: tuple[float, float] | None = None
-    background: float = Field(0.5, ge=0, le=1)
+    background: float = Field(default=0.5, ge=0, le=1)
     aligned: bool = False
     simulated: bool = False
     stimuli: Stimuli = Stimuli()

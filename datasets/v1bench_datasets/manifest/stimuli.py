@@ -64,6 +64,9 @@ def read_stimuli(spec: Stimuli, files: Files, background: float) -> StimulusSet:
         raise InputError('Say where the images are: under [stimuli], images = "FOLDER OR FILE".')
     if spec.id and spec.count_from is not None:
         raise InputError("Under [stimuli], give `id` or `count_from`, and not both.")
+    for key, needed in (("held_out", "split"), ("filename", "table")):
+        if getattr(spec, key) and not getattr(spec, needed):
+            raise InputError(f"Under [stimuli], `{key}` needs a `{needed}`.")
     path, table = files.path(spec.images), _table(spec, files)
     id_label = spec.id
     if table and not id_label and spec.count_from is None:

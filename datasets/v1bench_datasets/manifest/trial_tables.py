@@ -14,6 +14,7 @@ from v1bench_datasets.manifest.schema import Responses
 from v1bench_datasets.readers.tables import Table
 
 NAMES = ("subject", "session", "area")  # a bare text is the name itself, not a column's
+SUMMARIES = {"total", "sum", "mean", "average"}
 
 
 def from_table(spec: Responses, path: Path, files: Files) -> Iterator[Recording]:
@@ -52,7 +53,8 @@ def from_table(spec: Responses, path: Path, files: Files) -> Iterator[Recording]
         own = {key: labels[rows] for key, labels in per_row.items()}
         lines = table.lines[rows]
         if "unit" not in own:
-            _once(lines, path, "trial", own.get("trial"))
+            if "trial" in own:
+                _once(lines, path, "trial", _numbered(len(rows), own["stimulus"], own["trial"]))
             responses, shown, unit = values[rows], own["stimulus"], np.zeros(len(rows), int)
         elif "stimulus" not in own:
             _once(lines, path, "unit", own["unit"])
@@ -69,6 +71,8 @@ def from_table(spec: Responses, path: Path, files: Files) -> Iterator[Recording]
                     "Correct it, or give the units distinct ids."
                 )
             labels[key] = np.broadcast_to(own[key][first], width)
+        for name in sorted(SUMMARIES.intersection(np.char.lower(labels["unit"]).tolist())):
+            raise InputError(f"{path} has a unit called {name!r}. Remove it, or rename a real one.")
         yield Recording(responses, shown, labels)
 
 
@@ -83,14 +87,13 @@ def _groups(numbers: np.ndarray) -> list[np.ndarray]:
     return np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
 
 
-def _once(lines: np.ndarray, path: Path, what: str, labels: np.ndarray | None) -> None:
-    if labels is not None:
-        again = np.setdiff1d(np.arange(len(labels)), np.unique(labels, return_index=True)[1])
-        for row in again[:1]:
-            raise InputError(
-                f"{path}, row {lines[row]}, repeats an earlier row's {what}. Remove it, or name "
-                "the column of the `session` or `subject` that tells them apart."
-            )
+def _once(lines: np.ndarray, path: Path, what: str, labels: np.ndarray) -> None:
+    again = np.setdiff1d(np.arange(len(labels)), np.unique(labels, return_index=True)[1])
+    for row in again[:1]:
+        raise InputError(
+            f"{path}, row {lines[row]}, repeats an earlier row's {what}. Remove it, or name "
+            "the column of the `session` or `subject` that tells them apart."
+        )
 
 
 def _widen(

@@ -73,13 +73,15 @@ def cells(items: Iterable[Any], shape: tuple[int, ...]) -> np.ndarray:
 @contextmanager
 def reading(path: Path | str, kind: str, *errors: type[Exception]) -> Iterator[None]:
     """Turn a library's complaint about a file into one that names the file and the cause."""
+    damage: tuple[type[Exception], ...]
+    damage = (OSError, EOFError, ValueError, BadZipFile, zlib.error, *errors)
     try:
         yield
     except InputError:
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"Can't read {path}: {error.strerror}. Check the path.") from error
-    except (OSError, EOFError, ValueError, BadZipFile, zlib.error, *errors) as error:
+    except damage as error:
         if "allow_pickle" in str(error) or "Python objects" in str(error):
             raise InputError(
                 f"{path} holds pickled Python objects, which are unsafe to load. Save numbers as "

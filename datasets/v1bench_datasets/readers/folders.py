@@ -47,6 +47,8 @@ class Folder:
     def images(self) -> dict[str, str]:
         """Each image's path below the zip's own top folder, if any, and its full name."""
         names = [name for name in self.names() if PurePosixPath(name).suffix.lower() in IMAGES]
+        # Beside picture files, an .npy file is more likely the responses.
+        names = [name for name in names if not name.lower().endswith(".npy")] or names
         if not names:
             raise InputError(f"{self.path} holds no images ({' '.join(IMAGES)}).")
         limits.refuse_past(f"Images in {self.path}", len(names), limits.MAX_STIMULI, "Use a part.")

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ MISSING = ("", "na", "n/a", "#n/a")
 Row = Sequence[Any]
 
 
+@lru_cache(maxsize=2**16, typed=True)
 def _key(name: Any) -> str:
     return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFKC", str(name)).strip().casefold())
 
@@ -151,7 +153,7 @@ class Table(Source):
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """(row, column), NaN where a cell is blank: blank is not zero."""
-        block = self.cells[:, columns]
+        block = self.cells.take(columns, axis=1)  # in row order, as the cells lie in memory
         if self.decimal == ".":
             block[block == ""] = np.nan
             with suppress(ValueError, TypeError):  # the slow way below names the cell
