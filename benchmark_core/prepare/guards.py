@@ -1,6 +1,6 @@
 """Two checks for data that would be scored plausibly and wrongly. See docs/own-data.md.
 
-Both take time linear in the stimuli, and see only the training side of a declared split.
+Both take time linear in the stimuli, and neither sees a declared split's validation responses.
 """
 
 from collections.abc import Iterator, Sequence
@@ -44,13 +44,15 @@ def check(dataset: Dataset, benchmark: Benchmark) -> list[Finding]:
     if not shifts and table.groups_declared:
         return findings
     used = np.unique(np.concatenate(benchmark.pools))
-    if table.validation is not None:
-        used = used[~table.validation[used]]
+    train = np.full(len(used), True) if table.validation is None else ~table.validation[used]
     thumbnails = _thumbnails(table, used)
     if shifts:
-        findings[0] = _alignment(dataset.sessions, table, used, _features(thumbnails))
+        findings[0] = _alignment(dataset.sessions, table, used[train], _features(thumbnails[train]))
     if not table.groups_declared:
-        findings[1] = _near_duplicates(thumbnails, table.groups[used], table.stimuli.ids[used])
+        first = np.unique(table.groups[used], return_index=True)[1]
+        findings[1] = _near_duplicates(
+            thumbnails[first], train[first], table.stimuli.ids[used[first]]
+        )
     return findings
 
 
@@ -67,24 +69,36 @@ def _thumbnails(table: StimulusTable, used: np.ndarray) -> np.ndarray:
     return out
 
 
-def _near_duplicates(thumbnails: np.ndarray, groups: np.ndarray, ids: np.ndarray) -> Finding:
-    """Pixels are correlated less the mean image, so that a shared aperture makes nothing alike."""
-    distinct = np.unique(groups, return_index=True)[1]
-    if len(distinct) < MIN_ROWS:
+def _near_duplicates(thumbnails: np.ndarray, train: np.ndarray, ids: np.ndarray) -> Finding:
+    """Among the training stimuli, and across a declared split.
+
+    Pixels are correlated less the mean image, so that a shared aperture makes nothing alike.
+    """
+    if train.sum() < MIN_ROWS:
         return Finding("Near-duplicates", f"Not checked: under {MIN_ROWS} training stimuli.")
-    pixels, ids = thumbnails[distinct].reshape(len(distinct), -1), ids[distinct]
+    pixels = thumbnails.reshape(len(thumbnails), -1)
     pixels -= pixels.mean(axis=0)
     pixels -= pixels.mean(axis=1, keepdims=True)
     pixels /= np.maximum(np.linalg.norm(pixels, axis=1, keepdims=True), 1e-4)
-    queries = np.random.default_rng(0).permutation(len(pixels))[:QUERIES]
+    found = _neighbours(pixels, train, train, ids, "stimuli")
+    if found.refuses or train.all():
+        return found
+    return _neighbours(pixels, ~train, train, ids, "validation stimuli")
+
+
+def _neighbours(
+    pixels: np.ndarray, asked: np.ndarray, train: np.ndarray, ids: np.ndarray, which: str
+) -> Finding:
+    """How many of the `asked` stimuli are like a training stimulus."""
+    queries = np.random.default_rng(0).permutation(np.flatnonzero(asked))[:QUERIES]
     nearest, alike = [], []
     for rows in np.array_split(queries, 8):
         r = pixels[rows] @ pixels.T
-        r[np.arange(len(rows)), rows] = -1
+        r[np.arange(len(rows)), rows] = r[:, ~train] = -1
         nearest += r.argmax(axis=1).tolist()
         alike += r.max(axis=1).tolist()
     share, top = np.mean(np.array(alike) > ALIKE), int(np.argmax(alike))
-    text = f"{share:.0%} of the stimuli have a near-duplicate (pixel correlation above {ALIKE})"
+    text = f"{share:.0%} of the {which} have a near-duplicate (pixel correlation above {ALIKE})"
     if share <= WIDESPREAD:
         return Finding("Near-duplicates", f"Passed: {text}.")
     return Finding(

@@ -105,6 +105,9 @@ def test_near_duplicates_need_groups():
     images = np.concatenate([rng.random((24, 16, 16)), movie.images[24:]])
     assert refused(replace(movie, images=images))
     assert not refused(replace(movie, images=images, split=["train"] * 24 + ["validation"] * 24))
+    images = np.concatenate([images[:24], 0.95 * images[:24]])
+    across = refused(replace(movie, images=images, split=["train"] * 24 + ["validation"] * 24))
+    assert "100% of the validation stimuli" in across["Near-duplicates"]
 
 
 def test_copies_and_a_shared_aperture_are_no_near_duplicates():
