@@ -8,6 +8,8 @@ from itertools import groupby
 import numpy as np
 from PIL import Image
 
+from benchmark_core.errors import InputError
+from benchmark_core.fingerprint import digest
 from benchmark_core.models import Input
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601
@@ -37,7 +39,7 @@ class Stimuli:
         """The stimuli in `rows`, as a model with this `input` sees them."""
         color = self.color if input.color is None else input.color
         zoom = self.degrees / input.degrees if self.degrees and input.degrees else 1.0
-        stored = (np.asarray(self.images[int(row)]) for row in self.order[rows])
+        stored = map(self.stored, rows)
         parts = []
         for (_, dtype), alike in groupby(stored, key=lambda image: (image.shape, image.dtype)):
             black, white = self.ranges[dtype.name]
@@ -47,6 +49,13 @@ class Stimuli:
             images /= white - black
             parts.append(_present(images, input, color, self.shape, zoom, self.background))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def stored(self, row: int) -> np.ndarray:
+        image = np.asarray(self.images[int(self.order[row])])
+        # Images that decode on access could differ from those that the cache's key covers.
+        if not isinstance(self.images, np.ndarray | list) and digest(image) != self.digests[row]:
+            raise InputError(f"Image {str(self.ids[row])!r} changed during the run. Run again.")
+        return image
 
 
 def present(images: np.ndarray, input: Input, background: float = 0.5) -> np.ndarray:

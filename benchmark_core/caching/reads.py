@@ -5,11 +5,13 @@ import sys
 from collections.abc import Iterable
 from importlib.util import source_from_cache
 from pathlib import Path
+from traceback import walk_stack
 from typing import Any
 
 from benchmark_core.fingerprint import digest, file_digest
 from benchmark_core.paths import cache_dir
 from benchmark_core.registry import is_library
+from benchmark_core.stimuli import Stimuli
 
 # "kind:path" -> its state when it was read. Relative paths stay so, as the plugin wrote them.
 Reads = dict[str, str]
@@ -86,6 +88,8 @@ class Tracer:
             return
         if event != "open" and "importlib" in sys._getframe(1).f_code.co_filename:
             return
+        if any(frame.f_code is Stimuli.stored.__code__ for frame, _ in walk_stack(sys._getframe())):
+            return  # a stimulus file, which belongs to the dataset's fingerprint
         self._active = False  # hashing opens the file again
         try:
             self._record("file" if event == "open" else "folder", os.fsdecode(args[0] or "."))

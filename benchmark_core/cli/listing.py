@@ -51,7 +51,7 @@ def _show(name: str, *paragraphs: str) -> None:
 @click.argument("names", nargs=-1, required=True, metavar="NAME...")
 @options.plugin
 def fetch(names: Sequence[str], plugins: Sequence[str]) -> None:
-    """Download a dataset's files or a model's weights, or all of a suite's."""
+    """Download a dataset's files or a model's weights, or all that a suite lacks."""
     from benchmark_core.errors import Unavailable
     from benchmark_core.registry import Registry
     from benchmark_core.request import parse
@@ -64,10 +64,11 @@ def fetch(names: Sequence[str], plugins: Sequence[str]) -> None:
     specs |= {name: entry.spec for name, entry in registry.datasets.items()}
     requests = []
     for name in names:
-        if name in built_in():
+        if name in built_in() or name.endswith(".toml"):
             suite = load_suite(name)
             members = map(parse, [*suite.datasets, *suite.models])
-            requests += [r for r in members if fetching.lacks(specs[r.name], r.params)]
+            known = (r for r in members if r.name in specs)
+            requests += [r for r in known if fetching.lacks(specs[r.name], r.params)]
         elif (request := parse(name)).name in specs:
             requests.append(request)
         else:

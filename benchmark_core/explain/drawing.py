@@ -80,7 +80,7 @@ def hsm_figure(title: str, lgn: np.ndarray, hidden: np.ndarray, weights: np.ndar
     heights = [-(-len(lgn) // across), -(-len(hidden) // across), 2]
     figure = Figure((9, 1.4 + 0.95 * sum(heights)), layout="constrained")
     figure.suptitle(plain(title), fontsize=10)
-    parts = figure.subfigures(3, 1, height_ratios=[height + 0.3 for height in heights])
+    parts: Any = figure.subfigures(3, 1, height_ratios=[height + 0.3 for height in heights])
     for part, name, fields, rows in zip(
         parts, ("LGN fields", "Hidden-unit fields"), (lgn, hidden), heights, strict=False
     ):

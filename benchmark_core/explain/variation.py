@@ -38,7 +38,7 @@ def sweep(model: Any, dataset: Any, *, jobs: int = 1, plugins: Plugins = ()) -> 
     if not varied:
         raise InputError(f"Give the values to sweep, as in {choice.spec.name}[seed=0|1|2].")
     fixed = {key: value for key, value in choice.params.items() if key == "readout"}
-    models = [replace(choice, params=fixed | setting) for setting in settings]
+    models = [replace(choice, params={**fixed, **setting}) for setting in settings]
     run = run_selection(replace(selection, models=models), Dispatcher(jobs))
     scored = [result for result in run.results if result.status == OK]
     for result in run.results:

@@ -54,7 +54,7 @@ def check(
 
     dispatcher = Dispatcher(jobs, timeout=timeout)
     reruns = rerun(runs, path.parent / baseline.folder, dispatcher, device, cache, progress)
-    accepted = []
+    accepted: list[str] = []
     if accepting:
         baseline, accepted = _accept(baseline, accepting, reruns)
         baseline.write(path)

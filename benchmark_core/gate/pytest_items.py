@@ -62,8 +62,8 @@ class BaselineFile(pytest.File):
                 test = _score_test(job, k)
                 yield pytest.Function.from_parent(self, name="-".join(score.key), callobj=test)
             for stage in ("features", "fit") if timed else ():
-                test = _time_test(job, stage)
-                yield pytest.Function.from_parent(self, name=f"{name}-{stage}-time", callobj=test)
+                timing = _time_test(job, stage)
+                yield pytest.Function.from_parent(self, name=f"{name}-{stage}-time", callobj=timing)
 
 
 def _score_test(job: _Job, row: int) -> Callable[[], None]:

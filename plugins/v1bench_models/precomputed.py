@@ -2,8 +2,10 @@
 
 import zipfile
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 
 from benchmark_core import FeatureModel, InputError
 
@@ -13,7 +15,7 @@ class Precomputed(FeatureModel):
 
     def __init__(self, file: str, standardize: bool = False) -> None:
         try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
+            with Path(file).open("rb") as stream, NpzFile(stream, allow_pickle=False) as stored:
                 self.arrays = dict(stored)
         except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
             raise InputError(

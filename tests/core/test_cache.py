@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -116,8 +117,13 @@ def test_objects_are_never_cached(recording):
 def test_damaged_entries_are_recomputed(plugin, run):
     plugin()
     score, _ = run()
-    damage = [lambda b: b[: len(b) // 2], lambda b: b[:999] + bytes([b[999] ^ 1]) + b[1000:]]
-    for spoil in damage:
+
+    def flip_a_bit(content):
+        content = bytearray(content)
+        content[len(content) // 2] ^= 1
+        return content
+
+    for spoil in (lambda content: content[: len(content) // 2], flip_a_bit):
         for path in Cache().folder.iterdir():
             path.write_bytes(spoil(path.read_bytes()))
         assert run() == (score, True)
@@ -144,3 +150,27 @@ def test_the_least_recently_used_entries_go_past_the_limit(monkeypatch, cli):
     assert "2 entries" in cli("cache")
     cli("cache", "--clear")
     assert not cache.entries()
+
+
+def test_lazily_read_stimuli_are_not_taken_for_weights(project, recording):
+    class Files:
+        def __len__(self):
+            return 60
+
+        def __getitem__(self, row):
+            return np.load(f"image{row}.npy")
+
+    data = recording()
+    for row, image in enumerate(data.images):
+        np.save(f"image{row}.npy", image)
+    (result,) = bc.run("pixels", replace(data, images=Files())).results
+    assert (result.status, result.provenance.weights) == ("ok", {})
+
+    def overwrite(images):
+        np.save("image59.npy", data.images[0])
+        return images
+
+    assert (
+        "changed during the run"
+        in bc.run(overwrite, replace(data, images=Files())).results[0].reason
+    )
