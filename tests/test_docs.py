@@ -1,6 +1,6 @@
 """The docs' examples run, in order, in an empty folder, and their links lead somewhere.
 
-A Python block that starts with `# NAME.py` is saved as that file. `console` and `notest` blocks need
+A Python block that starts with `# NAME.py` is saved as that file. `console` and `notest` ones need
 the network or a cluster. The manifests of own-data.md have their own tests.
 """
 
