@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from benchmark_core.report.board import leaderboard
     from benchmark_core.results import load_results
     from benchmark_core.running.runner import run
+    from benchmark_core.scoring.retinotopic import fit_retinotopic
     from benchmark_core.scoring.ridge import kernel_ridge
     from benchmark_core.scoring.splits import folds
     from benchmark_core.stimuli import present
@@ -40,6 +41,7 @@ _LAZY = {
     "Features": "models",
     "Input": "models",
     "kernel_ridge": "scoring.ridge",
+    "fit_retinotopic": "scoring.retinotopic",
     "folds": "scoring.splits",
     "present": "stimuli",
     "leaderboard": "report.board",
@@ -67,6 +69,7 @@ __all__ = [
     "atomic",
     "check",
     "check_plugin",
+    "fit_retinotopic",
     "folds",
     "hookimpl",
     "kernel_ridge",

@@ -21,7 +21,7 @@ from benchmark_core.results import BEST
 from benchmark_core.specs import ModelSpec, Params
 from benchmark_core.stimuli import Stimuli
 
-READOUTS = ("ridge", "ridge-per-unit")
+READOUTS = ("ridge", "ridge-per-unit", "retinotopic")
 HARNESS_PARAMS = ("degrees", "readout", "search")
 MAX_CANDIDATES = 256
 

@@ -17,6 +17,7 @@ from benchmark_core.evaluate.building import Built, build, candidates
 from benchmark_core.evaluate.choosing import Output, choose
 from benchmark_core.evaluate.feature_matrix import extract
 from benchmark_core.evaluate.fitting import fit_encoding, fit_readout
+from benchmark_core.evaluate.maps import Mapped, read_maps, why_not
 from benchmark_core.evaluate.memory import Estimate, estimate, feature_budget
 from benchmark_core.evaluate.representation import Representation, represent
 from benchmark_core.fingerprint import digest
@@ -65,19 +66,29 @@ class Evaluation:
                 raise unknown(f"layer of {self.spec.name}", layer, (*layers, BEST))
         return [layer for layer in (*layers, BEST) if self.layers is None or layer in self.layers]
 
+    @cached_property
+    def retinotopic(self) -> bool:
+        fitted = bool(self.benchmark.blocks) and not self.first.encodes
+        return fitted and self.params.get("readout") == "retinotopic"
+
     def estimate(self) -> Estimate:
         """From one image, through each setting."""
         estimates = []
         outputs = len(self.settings) * max(1, len(self._layers_of(self.first)))
         for built in self._models():
             image = partial(built.presenter(self.benchmark.stimuli), np.arange(1))
-            layers = [layer for layer in self._layers_of(built) if layer not in built.unavailable]
-            widths = [a.size for a in built.features(image(), layers).values()] if layers else []
+            shapes = [
+                shape
+                for layer, shape in self._shapes(built).items()
+                if not (self.retinotopic and why_not(layer, shape))
+            ]
             inputs = (
                 built.transform(image()).nbytes if built.encodes and self.benchmark.blocks else 0
             )
             inputs *= len(self.settings)
-            estimates.append(estimate(self.benchmark, widths, outputs, inputs, self.memory))
+            estimates.append(
+                estimate(self.benchmark, shapes, outputs, inputs, self.memory, self.retinotopic)
+            )
         return Estimate(max(e.memory for e in estimates), max(e.disk for e in estimates))
 
     def outputs(self) -> dict[str, Output | V1benchError]:
@@ -98,6 +109,14 @@ class Evaluation:
     def _layers_of(self, built: Built) -> list[str]:
         every = not {"", BEST}.isdisjoint(self.rows)
         return [layer for layer in built.layers if every or layer in self.rows]
+
+    def _shapes(self, built: Built) -> dict[str, tuple[int, ...]]:
+        """Of one image's features, in each layer that can be computed."""
+        layers = [layer for layer in self._layers_of(built) if layer not in built.unavailable]
+        if not layers:
+            return {}
+        features = built.features(built.presenter(self.benchmark.stimuli)(np.arange(1)), layers)
+        return {layer: values.shape[1:] for layer, values in features.items()}
 
     def _option(self, layer: str, setting: Params) -> str:
         """A layer and setting, named by what sets it apart."""
@@ -120,6 +139,8 @@ class Evaluation:
             layer: Unavailable(built.unavailable[layer]) if layer in built.unavailable else Output()
             for layer in self._layers_of(built)
         }
+        for layer, shape in self._shapes(built).items() if self.retinotopic else ():
+            outputs[layer] = why_not(layer, shape) or outputs[layer]
         readout = bool(benchmark.blocks) and not built.encodes
         per_unit = self.params.get("readout") == "ridge-per-unit"
         panel_pools = [benchmark.pool_of(panel.stimuli) for panel in benchmark.panels]
@@ -162,7 +183,9 @@ class Evaluation:
         seen = [stimuli.ranges, stimuli.shape, stimuli.color, stimuli.degrees, stimuli.background]
         seen.append(None if built.stimulus_ids is None else stimuli.ids[pool].tolist())
         base = digest(self.key, setting, self.device, readout, seen, stimuli.digests[pool], *panels)
-        keys = {layer: self.key and digest(base, layer) for layer in layers}
+        # Maps are large, and quicker to compute than to fit: they pass the cache by.
+        key, readout = (None, False) if self.retinotopic else (self.key, readout)
+        keys = {layer: key and digest(base, layer) for layer in layers}
         missing = []
         for layer in layers:
             if entry := cache.get("features", keys[layer]):
@@ -189,7 +212,10 @@ class Evaluation:
             except ContractError as error:
                 yield layer, error
                 continue
-            if out.reader is None:
+            if self.retinotopic:
+                out = Mapped(out.rdms, maps=read_maps(matrices[layer], built.standardize))
+                matrices[layer].close()
+            elif out.reader is None:
                 matrices[layer].close()
                 parts = {f"rdm{k}": rdm for k, rdm in enumerate(out.rdms)}
                 parts |= {k: v for k in ("gram", "features") if (v := getattr(out, k)) is not None}

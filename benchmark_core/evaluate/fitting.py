@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmark_core.evaluate.building import Built
+from benchmark_core.evaluate.maps import Mapped
 from benchmark_core.evaluate.representation import Representation
 from benchmark_core.prepare import Block
 from benchmark_core.scoring.correlation import centre, pearson
+from benchmark_core.scoring.retinotopic import fit_retinotopic
 from benchmark_core.scoring.ridge import Basis, DualBasis, PrimalBasis, fit_ridge
 from benchmark_core.scoring.splits import N_FOLDS
 
@@ -36,6 +38,8 @@ def fit_readout(
     representation: Representation, rows: np.ndarray, block: Block, per_unit: bool = False
 ) -> BlockFit:
     """`rows` are the block's stimuli among the representation's."""
+    if isinstance(representation, Mapped):
+        return _fit_windows(representation.maps, rows, block)
     out = BlockFit.blank(block)
     shares = np.arange(len(block.area)) if per_unit else block.area
     gram, features = representation.gram, representation.features
@@ -51,6 +55,24 @@ def fit_readout(
         fit = fit_ridge(basis, block.responses[train], block.groups[train], shares)
         out.centred[block.fold == k] = fit.centred(new)
         out.centres[k], out.errors[k] = fit.intercept, fit.error
+    return out
+
+
+def _fit_windows(maps: np.ndarray, rows: np.ndarray, block: Block) -> BlockFit:
+    """The units of one session and area are a population: they look at about the same place."""
+    out = BlockFit.blank(block)
+    populations = [
+        columns[block.area[columns] == area]
+        for columns in block.sessions()
+        for area in np.unique(block.area[columns])
+    ]
+    for k, (train, test) in enumerate(block.splits):
+        training, new = [maps[rows[train]]], [maps[rows[test]]]
+        for units in populations:
+            responses = block.responses[np.ix_(train, units)]
+            fit = fit_retinotopic(training, responses, block.groups[train])
+            out.centred[np.ix_(block.fold == k, units)] = fit.predict(new) - fit.intercept
+            out.centres[k, units], out.errors[k, units] = fit.intercept, fit.error
     return out
 
 

@@ -1,14 +1,17 @@
-"""How much memory and scratch disk a job will take, from its layers' widths alone."""
+"""How much memory and scratch disk a job will take, from its layers' shapes alone."""
 
+import math
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from benchmark_core.errors import V1benchError
+from benchmark_core.evaluate.maps import READ_BYTES, reduced_shape
 from benchmark_core.evaluate.representation import BLOCK_COLUMNS
 from benchmark_core.machine import GB
 from benchmark_core.paths import cache_dir
 from benchmark_core.prepare import Benchmark
+from benchmark_core.scoring.retinotopic import working_bytes
 from benchmark_core.scoring.ridge import CHUNK_ROWS
 
 BASE = GB // 2  # the interpreter and its libraries
@@ -43,7 +46,12 @@ def feature_budget(limit: int) -> int:
 
 
 def estimate(
-    benchmark: Benchmark, widths: Sequence[int], outputs: int, input_bytes: int, limit: int
+    benchmark: Benchmark,
+    shapes: Sequence[tuple[int, ...]],
+    outputs: int,
+    input_bytes: int,
+    limit: int,
+    retinotopic: bool = False,
 ) -> Estimate:
     """`outputs` counts layers x settings; `input_bytes` is per image, for an encoding model."""
     n = max(map(len, benchmark.pools))
@@ -52,12 +60,18 @@ def estimate(
     kept = outputs * (8 * sum(cells) + 8 * sum(panel.rdms.size for panel in benchmark.panels))
 
     held = disk = solver = 0
-    for width in sorted(widths):
+    for shape in sorted(shapes, key=math.prod):
+        width = math.prod(shape)
         if disk == 0 and held + 4 * n * width <= feature_budget(limit):
             held += 4 * n * width
         else:
             disk += 4 * n * width
-        if benchmark.blocks and not input_bytes:
+        if retinotopic:
+            reduced = reduced_shape(shape)
+            units = max(len(own) for block in benchmark.blocks for own in block.sessions())
+            maps = 8 * n * math.prod(reduced) + 3 * READ_BYTES  # whole, and split for a fold
+            solver = max(solver, maps + working_bytes(reduced, n, units))
+        elif benchmark.blocks and not input_bytes:
             # The float32 and float64 matrix, and the eigensolver's input, output and workspace.
             side = min(n, width)
             rows = 4 * n * min(width, BLOCK_COLUMNS) if width >= n else 32 * CHUNK_ROWS * width

@@ -1,7 +1,7 @@
 """The shipped models."""
 
 from benchmark_core import ModelSpec, hookimpl
-from v1bench_models import classical_specs, hierarchical_specs
+from v1bench_models import classical_specs, hierarchical_specs, v1max_spec
 
 PRECOMPUTED = ModelSpec(
     "precomputed",
@@ -12,4 +12,4 @@ PRECOMPUTED = ModelSpec(
 
 @hookimpl
 def v1bench_models() -> list[ModelSpec]:
-    return [*classical_specs.SPECS, *hierarchical_specs.SPECS, PRECOMPUTED]
+    return [*classical_specs.SPECS, *hierarchical_specs.SPECS, v1max_spec.V1MAX, PRECOMPUTED]
