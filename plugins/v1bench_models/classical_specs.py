@@ -12,6 +12,14 @@ SPECS = [
         grid={"lgn": (9, 18), "hidden": (0.2, 0.4)},
     ),
     ModelSpec(
+        "cnn",
+        "v1bench_models.cnn:CNN",
+        "A small convolutional core with a factorised readout, fitted to the responses",
+        citation="Klindt, Ecker, Euler, Bethge (2017), Advances in Neural Information Processing "
+        "Systems",
+        family="cnn",
+    ),
+    ModelSpec(
         "sta",
         "v1bench_models.sta:STA",
         "Laplacian-regularised spike-triggered average with a point non-linearity (rLN)",
