@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Self
 from zipfile import BadZipFile
 
 import numpy as np
 import torch
 
-from benchmark_core import EncodingModel, Input, InputError
+from benchmark_core import EncodingModel, Input, InputError, atomic
 from v1bench_models.arguments import MAX_SEED, flag, one_of, whole
 from v1bench_models.estimation import STORED_WHITE, rate_floor, rows, spread
 from v1bench_models.hsm import optimisers
@@ -155,12 +154,9 @@ class HSM(EncodingModel):
 
     def save(self, path: str | Path) -> None:
         """Write the fitted parameters as an .npz file."""
-        path = Path(path).expanduser()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=path.parent) as folder:
-            partial = Path(folder, "partial.npz")
-            np.savez(partial, **self.parameters_)  # type: ignore[arg-type]
-            partial.replace(path)
+        # Given a name instead of a file, savez would add ".npz" to it.
+        with atomic(Path(path).expanduser()) as partial, partial.open("wb") as file:
+            np.savez(file, **self.parameters_)  # type: ignore[arg-type]
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
