@@ -24,7 +24,7 @@ FIXES = {
     "batch size": "Use each image alone: take no mean or other statistic over axis 0.",
     "order": "Keep the images' order, and let none depend on its place in the batch.",
     "no state between fits": "Reset in fit() all that it learns, and keep nothing in class "
-    "attributes or globals.",
+    "attributes, globals or a network that instances share.",
 }
 
 
@@ -45,10 +45,10 @@ def violations(make: Callable[[], Built]) -> list[str]:
         if hasattr(built.model, "transform"):
             call, fresh = (partial(_transform, model) for model in (built, make()))
             found |= dict(_check_function("transform()", call, fresh, probes))
-        pixels = images.reshape(len(images), -1)[:N_TRAINING]
+        pixels = images.reshape(len(images), -1)
         drive = pixels[:, rng.integers(pixels.shape[1], size=(2, N_UNITS))].swapaxes(0, 1)
-        responses = rng.poisson(1 + 20 * drive).astype(np.float64)
-        found |= dict(_check_fit(make, built.transform(images), *responses))
+        responses, others = rng.poisson(1 + 20 * drive).astype(np.float64)
+        found |= dict(_check_fit(make, built.transform(images), responses[:N_TRAINING], others))
     return [f"{rule}: {what} {FIXES[rule]}" for rule, what in found.items()]
 
 
@@ -104,8 +104,8 @@ def _check_fit(
         return lambda x: {"": built.predict(x, N_UNITS)}
 
     def fitted(built: Built, *targets: np.ndarray) -> Call:
-        for target in targets:
-            built.fit(training.copy(), target.copy(), groups.copy())
+        for target in targets:  # `others` covers the probes too, as another fold would
+            built.fit(inputs[: len(target)].copy(), target.copy(), np.arange(len(target)) // 2)
         return predictor(built)
 
     built, given = make(), (training.copy(), responses.copy(), groups.copy())

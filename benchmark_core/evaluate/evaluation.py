@@ -241,7 +241,7 @@ class Evaluation:
                     inputs = built.inputs(stimuli, block.stimuli, partial(report, block))
                 settings.append((partial(build, self.spec, setting, self.device), inputs))
             with self._timed("fit"):
-                output.fits[b], chosen = fit_encoding(settings, block, progress)
+                output.fits[b], chosen = fit_encoding(settings, block, progress, b == 0)
             for k, times in chosen.items() if len(settings) > 1 else ():
                 output.chose(VALIDATION_R, "", self._option("", self.settings[k]), times)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from benchmark_core.errors import ContractError
 from benchmark_core.evaluate.building import Built
 from benchmark_core.evaluate.maps import Mapped
 from benchmark_core.evaluate.representation import Representation
@@ -80,24 +81,37 @@ def fit_encoding(
     settings: Sequence[tuple[Callable[[], Built], np.ndarray]],
     block: Block,
     progress: Callable[[], None] = lambda: None,
+    verify: bool = True,
 ) -> tuple[BlockFit, Counter[int]]:
     """Fit a new model to each session and fold; also count how often each setting was chosen.
 
     Each setting is a way to build the model, and its inputs for the block's stimuli.
+    `verify` spends one more fit on finding state that would leak from fold to fold.
     """
     out, chosen = BlockFit.blank(block), Counter[int]()
-    for columns in block.sessions():
-        responses = block.responses[:, columns]
-        for k, (train, test) in enumerate(block.splits):
-            best = _choose(settings, responses, block.groups, train) if len(settings) > 1 else 0
-            make, inputs = settings[best]
-            built = make()
-            built.fit(inputs[train], responses[train], block.groups[train])
-            predictions = [built.predict(inputs[rows], len(columns)) for rows in (test, train)]
-            centred, out.centres[k, columns] = centre(*predictions)
+
+    def fit(setting: int, k: int, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        (make, inputs), (train, test) = settings[setting], block.splits[k]
+        built = make()
+        built.fit(inputs[train], block.responses[np.ix_(train, columns)], block.groups[train])
+        return centre(*(built.predict(inputs[rows], len(columns)) for rows in (test, train)))
+
+    for session, columns in enumerate(block.sessions()):
+        responses, best = block.responses[:, columns], []
+        for k, (train, _) in enumerate(block.splits):
+            best.append(_choose(settings, responses, block.groups, train) if settings[1:] else 0)
+            centred, out.centres[k, columns] = fit(best[k], k, columns)
             out.centred[np.ix_(block.fold == k, columns)] = centred
-            chosen[best] += 1
             progress()
+        chosen.update(best)
+        if verify and session == 0 and len(block.splits) > 1:
+            first = out.centred[np.ix_(block.fold == 0, columns)]
+            if np.linalg.norm(fit(best[0], 0, columns)[0] - first) > 0.05 * np.linalg.norm(first):
+                raise ContractError(
+                    "Its first fold, fitted again after the others, gave other predictions. If "
+                    "fits share weights or other state, each learns another's validation "
+                    "responses: build or copy them in the factory. If a fit is random, seed it."
+                )
     return out, chosen
 
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import torch
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.svm import SVR
 
 import benchmark_core as bc
@@ -48,8 +49,8 @@ class WarmStart(Linear):
 
 class SharedState(Linear):
     def fit(self, images, responses):
-        SEEN.append(responses)
-        super().fit(images, np.mean(SEEN, axis=0))
+        SEEN.append(responses.max(axis=0) * (len(images) > 48))
+        super().fit(images, responses + np.sum(SEEN, axis=0))
 
 
 class CentresResponses(Linear):
@@ -69,6 +70,31 @@ class OneUnit(Linear):
 
 
 SEEN = []
+MEMORY = {}
+
+
+class FineTunes(bc.EncodingModel):
+    """Like a shared network that converges on its training set, and keeps the rest."""
+
+    def fit(self, images, responses):
+        MEMORY.update(zip((image.tobytes() for image in images), responses, strict=True))
+        self.mean = responses.mean(axis=0)
+
+    def predict(self, images):
+        return np.array([MEMORY.get(image.tobytes(), self.mean) for image in images])
+
+
+def test_run_refuses_state_that_leaks_between_folds(recording):
+    assert "another's validation responses" in bc.run(FineTunes, recording()).results[0].reason
+
+
+def test_an_estimators_own_search_keeps_groups_whole():
+    images, groups = np.random.default_rng(0).random((24, 3, 3)), np.arange(24) % 4
+    for estimator in (RidgeCV(), GridSearchCV(Ridge(), {"alpha": [1, 9]}, cv=GroupKFold(2))):
+        model = bc.SklearnModel(estimator)
+        model.fit(images, images[:, 0], groups)
+        search = getattr(model.fitted, "estimators_", [model.fitted])[0]
+        assert all(not set(groups[a]) & set(groups[b]) for a, b in search.cv)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +109,7 @@ SEEN = []
             "deterministic.*called again.*Seed",
         ),
         (RandomWeights, "deterministic.*newly built"),
-        (RandomForestRegressor(3), "deterministic"),
+        (FineTunes, "no state between fits"),
         (lambda x: x - x.mean(axis=0), "batch size.*axis 0"),
         (CentresBatch, "batch size"),
         (lambda x: np.cumsum(x, axis=0), "order"),
@@ -134,6 +160,11 @@ def test_scikit_learn_estimators_are_encoding_models(estimator, recording):
     expected = np.corrcoef(estimator.fit(x[:50], y[:50, 2]).predict(x[50:]), y[50:, 2])[0, 1]
     assert run.units.r[2] == pytest.approx(expected, abs=1e-4)
     assert run.results[0].model.label == type(estimator).__name__
+
+
+def test_an_unseeded_ensemble_is_seeded_and_named(recording):
+    (result,) = bc.run(RandomForestRegressor(2, max_features=5), recording(subjects=1)).results
+    assert (result.model.label, result.status) == ("RandomForestRegressor", "ok")
 
 
 def test_precomputed_features_are_joined_by_id(project, score):

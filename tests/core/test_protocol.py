@@ -173,7 +173,7 @@ def test_an_encoding_model_sees_whole_groups_of_one_session(recording):
             calls.append((responses.shape[1], set(np.unique(groups, return_counts=True)[1])))
 
     bc.run(Spy, recording(group=np.arange(60) % 6))
-    assert calls == [(8, {10})] * 18
+    assert calls == [(8, {10})] * (3 * 6 + 1)  # sessions x folds, and the check for shared state
 
 
 def test_identical_images_share_a_fold(recording):
