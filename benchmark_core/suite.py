@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmark_core.errors import InputError, unknown
+from benchmark_core.request import label, parse
 
 DEFAULT = "quickstart"
 LISTS = ("datasets", "models", "plugins")
@@ -48,9 +49,14 @@ def load_suite(name: str | Path) -> Suite:
     def beside(item: str) -> str:
         return str(path.parent / item) if (path.parent / item).is_file() else item
 
+    def with_files(item: str) -> str:
+        request = parse(item)
+        params = {k: beside(v) if isinstance(v, str) else v for k, v in request.params.items()}
+        return label(request.name, request.layer, params)
+
     return Suite(
         str(table.get("description", "")),
         [beside(item.strip()) for item in table["datasets"]],
-        table["models"],
+        [with_files(item) for item in table["models"]],
         [str(path.parent / item.strip()) for item in table.get("plugins", ())],
     )

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -99,16 +100,32 @@ def _session_block(
     )
 
 
+def session_responses(session: Session) -> np.ndarray:
+    """As a plain array, in which a masked trial is NaN."""
+    if np.ma.is_masked(session.responses):
+        return np.ma.filled(session.responses.astype(np.float64), np.nan)
+    return np.asarray(session.responses)
+
+
 def _trial_table(
     session: Session, table: StimulusTable, what: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """Responses as (trial, unit), and each trial's stimulus."""
-    responses = np.asarray(session.responses)
+    responses = session_responses(session)
     if responses.ndim not in (2, 3) or responses.dtype.kind not in "biuf" or not responses.size:
         raise InputError(
             f"{what} has {responses.dtype} responses of shape {responses.shape}; "
             "they must be numbers, ([repeat,] stimulus, unit)."
         )
+    frame: Any = session.responses
+    if session.stimuli is None and hasattr(frame, "iloc"):
+        index = as_text(frame.index, len(responses), f"{what}: the index", "rows").tolist()
+        given = table.stimuli.ids[np.argsort(table.stimuli.order)].tolist()
+        if index not in (given, [str(row) for row in range(len(index))]):
+            raise InputError(
+                f"{what}'s table has an index that is not the images' ids in their order. Give "
+                "stimuli=table.index to join by it, or table.to_numpy() to pair rows by position."
+            )
     refuse_past(f"{what}'s responses", responses.size, MAX_RESPONSES, "Split its units.")
     if np.isinf(responses).any():
         raise InputError(f"{what} has infinite responses; use NaN where there was no trial.")
@@ -129,7 +146,8 @@ def _splits(groups: np.ndarray, validation: np.ndarray | None, what: str) -> lis
         if (n := len(np.unique(groups[mask]))) < MIN_GROUPS:
             raise InputError(
                 f"{what} has responses to {n} groups of {side}stimuli; scoring takes at least "
-                f"{MIN_GROUPS}. Without groups, each distinct image is one."
+                f"{MIN_GROUPS}. Without groups, each distinct image is one. Groups that hold an "
+                "identical image, such as a blank frame, count as one: leave that image out."
             )
     if validation is None:
         return folds(groups)

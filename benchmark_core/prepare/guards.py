@@ -11,6 +11,7 @@ import numpy as np
 from benchmark_core.dataset import Dataset, Session
 from benchmark_core.errors import InputError
 from benchmark_core.models import Input
+from benchmark_core.prepare.blocks import session_responses
 from benchmark_core.prepare.layout import Benchmark, StimulusTable
 from benchmark_core.prepare.stimulus_table import locate_stimuli
 
@@ -136,7 +137,7 @@ def _alignment(
     position[used] = np.arange(len(used))
     related = 0
     for session in sessions:
-        responses = np.asarray(session.responses)
+        responses = session_responses(session)
         shown = position[locate_stimuli(table, session.stimuli, responses.shape[-2], "A session")]
         fits = list(_fits(responses, shown, features))
         related += any(given.z > ABOVE_CHANCE for _, given, _ in fits)

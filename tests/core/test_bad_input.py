@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -27,6 +28,8 @@ def with_responses(change):
         (with_responses(lambda r: r.swapaxes(1, 2)), "8 rows, but there are 60 images.*axes"),
         (with_responses(lambda r: r[0, :, 0]), "stimulus, unit"),
         (with_responses(lambda r: r * np.inf), "infinite responses"),
+        (with_responses(lambda r: pd.DataFrame(r[0])[::-1]), "stimuli=table.index"),
+        (lambda d: replace(d, sessions=d.sessions[0]), "Give lists"),
         (with_responses(np.zeros_like), "8 never vary"),
         (with_responses(lambda r: r * np.nan), "0 groups"),
         (lambda d: replace(d, ids=[*range(59), 7.0]), "Duplicate stimulus id '7'"),
@@ -121,6 +124,13 @@ def test_a_job_that_cannot_fit_is_refused_before_it_starts(recording, monkeypatc
     run = bc.run(lambda x: batches.append(len(x)) or x, recording())
     assert "GB of memory" in run.results[0].reason
     assert batches == [1]
+
+
+def test_masked_trials_are_missing_trials(recording):
+    gaps = np.random.default_rng(0).random((4, 60, 8)) < np.array([0, 0.3, 0.3, 0.3])[:, None, None]
+    masked = with_responses(lambda r: np.ma.masked_equal(np.where(gaps, -9, r), -9))(recording())
+    with_nan = with_responses(lambda r: np.where(gaps, np.nan, r))(recording())
+    assert bc.run(pixels, masked).results[0].scores == bc.run(pixels, with_nan).results[0].scores
 
 
 def test_requests_are_read_as_typed():
