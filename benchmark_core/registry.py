@@ -68,10 +68,20 @@ class Origin:
         finally:
             sys.dont_write_bytecode = bytecode
             sys.path.remove(str(folder))
-            for name in set(sys.modules) - before:
-                file = Path(vars(sys.modules[name]).get("__file__") or "")
-                if file.is_relative_to(folder) and not is_library(file):
-                    del sys.modules[name]
+            _forget(
+                {name for name in set(sys.modules) - before if name.split(".")[0] not in before}
+            )
+
+
+def _forget(names: set[str]) -> None:
+    """Unload a user's Python packages. Libraries and compiled code can't safely load twice."""
+    files = {name: getattr(sys.modules[name], "__dict__", {}).get("__file__") for name in names}
+    own = {name for name, f in files.items() if f and f.endswith(".py") and not is_library(Path(f))}
+    keep = {name.split(".")[0] for name, file in files.items() if file and name not in own}
+    tops = {name.split(".")[0] for name in own} - keep
+    for name in names:
+        if name.split(".")[0] in tops:
+            del sys.modules[name]
 
 
 @dataclass(frozen=True)

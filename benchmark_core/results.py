@@ -146,11 +146,12 @@ class Result:
 
 def result_path(folder: Path, dataset: str, model: str) -> Path:
     """Names that are safe on any file system, and distinct even where it ignores case."""
+    names = [f"{slug(label)}.{digest(label)[:8]}" for label in (dataset, model)]
+    return folder / "results" / names[0] / f"{names[1]}.npz"
 
-    def slug(label: str) -> str:
-        return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', label)[:60]}.{digest(label)[:8]}"
 
-    return folder / "results" / slug(dataset) / f"{slug(model)}.npz"
+def slug(label: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", label)[:60]
 
 
 def load_result(path: Path | bytes) -> Result:
@@ -196,7 +197,7 @@ class _StoredArrays(Mapping[str, np.ndarray]):
             with self._open() as stored:
                 self.names = [name for name in stored.files if name != "header"]
                 self.small = {n: stored[n] for n in stored.files if n.startswith(self.EAGER)}
-                self.stamp = stored.zip.getinfo("header.npy").CRC
+                self.checksums = {file.filename: file.CRC for file in stored.zip.infolist()}
         except (OSError, ValueError, EOFError, KeyError, TypeError, zipfile.BadZipFile) as error:
             raise _damaged(path, error) from error
 
@@ -211,10 +212,10 @@ class _StoredArrays(Mapping[str, np.ndarray]):
             raise KeyError(name)
         try:
             with self._open() as stored:
-                if self.stamp != stored.zip.getinfo("header.npy").CRC:
+                if self.checksums[f"{name}.npy"] != stored.zip.getinfo(f"{name}.npy").CRC:
                     raise ValueError("another run replaced it since it was opened")
                 return stored[name]
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile) as error:
             raise _damaged(self.path, error) from error
 
     def __contains__(self, name: object) -> bool:

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -34,6 +35,7 @@ class Code:
 
     def named_variables(self) -> dict[str, str]:
         texts = {text for _, text in self.literals}
+        texts |= {name for text in texts for name in re.findall(r"\$\{?(\w+)", text)}
         return {name: value for name, value in os.environ.items() if name in texts}
 
 

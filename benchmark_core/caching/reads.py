@@ -2,7 +2,10 @@
 
 import os
 import sys
-from collections.abc import Iterable
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib.util import source_from_cache
 from pathlib import Path
 from traceback import walk_stack
@@ -28,7 +31,7 @@ def state(read: str) -> str:
             return file_digest(Path(name))
         status = Path(name).stat()
         return f"{status.st_size}/{status.st_mtime_ns}/{status.st_ino}"
-    except OSError:
+    except (OSError, ValueError):
         return "missing"
 
 
@@ -48,14 +51,27 @@ class Tracer:
         self.declared: set[Path] = set()
         self._modules: set[Path] = set()
         self._ignored = [*map(Path, _SYSTEM), (cache_dir() / "entries").resolve()]
+        self._started = time.time()
         self._active = False
+        self._thread = threading.local()
         sys.addaudithook(self._hook)
+        stat = os.stat
 
-    def start(self) -> None:
+        # No audit event tells of `exists()`, which also precedes most reads made in C.
+        def traced_stat(path: Any, **options: Any) -> os.stat_result:
+            if isinstance(path, str | os.PathLike) and options.get("dir_fd") is None:
+                self._note("file", path)
+            return stat(path, **options)
+
+        os.stat = traced_stat
+
+    @contextmanager
+    def tracing(self) -> Iterator[None]:
         self._active = True
-
-    def stop(self) -> None:
-        self._active = False
+        try:
+            yield
+        finally:
+            self._active = False
 
     def declare(self, files: Iterable[Path], modules: Iterable[Path]) -> None:
         """Say what the job's key covers already."""
@@ -64,12 +80,13 @@ class Tracer:
         self.own = list({path.parent for path in self._modules if is_library(path)})
 
     def undeclared(self, reads: Reads) -> dict[str, str]:
-        """The hashes, by name, of the data files among `reads` that no job declared."""
+        """The hashes, by name, of the data files that no job declared, or wrote as checkpoints."""
         files = {Path(read[5:]): then for read, then in reads.items() if read.startswith("file:")}
         return {
             path.name: then
             for path, then in files.items()
-            if path.suffix != ".py" and then != "missing" and path.resolve() not in self.declared
+            if path.suffix != ".py" and path.resolve() not in self.declared
+            if path.is_file() and path.stat().st_mtime < self._started
         }
 
     def reads(self) -> Reads:
@@ -88,13 +105,16 @@ class Tracer:
             return
         if event != "open" and "importlib" in sys._getframe(1).f_code.co_filename:
             return
-        if any(frame.f_code is Stimuli.stored.__code__ for frame, _ in walk_stack(sys._getframe())):
-            return  # a stimulus file, which belongs to the dataset's fingerprint
-        self._active = False  # hashing opens the file again
+        self._note("file" if event == "open" else "folder", args[0] or ".")
+
+    def _note(self, kind: str, path: Any) -> None:
+        if not self._active or getattr(self._thread, "noting", False):
+            return
+        self._thread.noting = True  # hashing opens the file again
         try:
-            self._record("file" if event == "open" else "folder", os.fsdecode(args[0] or "."))
+            self._record(kind, os.fsdecode(path))
         finally:
-            self._active = True
+            self._thread.noting = False
 
     def _record(self, kind: str, name: str) -> None:
         if "__pycache__" in name:
@@ -107,5 +127,7 @@ class Tracer:
         path, read = path.resolve(), f"{kind}:{name}"
         if read in self.files or any(path.is_relative_to(folder) for folder in self._ignored):
             return
+        if any(frame.f_code is Stimuli.stored.__code__ for frame, _ in walk_stack(sys._getframe())):
+            return  # a stimulus file, which belongs to the dataset's fingerprint
         if path not in self._modules and (kind == "folder" or not path.is_dir()):
             self.files[read] = state(read)

@@ -134,7 +134,10 @@ def record(results: Sequence[Result], path: Path, tolerance: float | None = None
     for result in results:
         name = f"{result.model.label} on {result.dataset.label}"
         if result.status == FAILED:
-            raise InputError(f"{name} failed, so it can't be a baseline: {result.reason}")
+            raise InputError(
+                f"{name} failed, so it can't be a baseline. Fix it and run it again, or run the "
+                f"others into a new folder. The cause: {result.reason}"
+            )
         if result.status != OK:
             continue
         if not result.provenance.command:
@@ -144,8 +147,9 @@ def record(results: Sequence[Result], path: Path, tolerance: float | None = None
         run = run_record(result)
         if (run.dataset, run.model) in runs:
             raise InputError(f"There are two results of {name}. Name a folder with just one.")
-        for file in run.plugins:
-            if not Path(file).is_file():
+        named = run.source.partition("[")[0] == run.dataset.partition("[")[0]
+        for file in run.plugins if named else [*run.plugins, run.source]:
+            if not Path(file).exists():
                 raise InputError(f"There is no {file} here. Record from where `v1bench run` ran.")
         runs[run.dataset, run.model] = run
         own = result.model.tolerance if tolerance is None else tolerance

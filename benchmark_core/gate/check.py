@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmark_core.errors import InputError, unknown
 from benchmark_core.gate.baseline import Baseline, RunRecord, read_baseline, score_record
 from benchmark_core.gate.reports import terminal
-from benchmark_core.gate.rerun import Rerun, rerun
+from benchmark_core.gate.rerun import NO_SUCH_ROW, Rerun, rerun
 from benchmark_core.gate.verdicts import DEFAULT_MARGIN, GATES, Verdict, exit_code, judge
 from benchmark_core.request import parse
 from benchmark_core.results import OK
@@ -85,15 +85,22 @@ def _of_models(runs: Sequence[RunRecord], names: Sequence[str]) -> list[RunRecor
 def _accept(
     baseline: Baseline, accepting: Sequence[RunRecord], reruns: Mapping[tuple[str, str], Rerun]
 ) -> tuple[Baseline, list[str]]:
-    """Tolerances are kept. A run that gave no score can't be accepted, and goes on failing."""
+    """Tolerances are kept. A layer that is gone is dropped; a failure can't be accepted."""
     runs = {(run.dataset, run.model): run for run in baseline.runs}
     scores, accepted = {score.key: score for score in baseline.scores}, []
+    new_results = (reruns[old.dataset, old.model].result for old in accepting)
+    scored = {result.dataset.label for result in new_results if result and result.status == OK}
     for old in accepting:
         key = old.dataset, old.model
         result, record = reruns[key].result, reruns[key].record
-        if result is None or record is None or result.status != OK:
+        gone = result is None and reruns[key].missing == NO_SUCH_ROW and old.dataset in scored
+        if not gone and (result is None or result.status != OK):
             continue
         tolerances = {k[2:]: scores.pop(k).tolerance for k in list(scores) if k[:2] == key}
+        if result is None or record is None:
+            del runs[key]
+            accepted.append(f"the removal of {old.model} on {old.dataset}")
+            continue
         for score in (score for score in result.scores if score.status == OK):
             own = tolerances.get((score.area, score.subset, score.metric), result.model.tolerance)
             new = score_record(record, result, score, own)

@@ -3,17 +3,19 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmark_core.errors import InputError
 from benchmark_core.gate.baseline import RunRecord, run_record
 from benchmark_core.registry import Registry
-from benchmark_core.results import Result
+from benchmark_core.results import BEST, Result
 from benchmark_core.running.dispatch import Dispatcher
 from benchmark_core.running.plan import Selection
 from benchmark_core.running.runner import run_selection
-from benchmark_core.running.selection import select_datasets, select_models
+from benchmark_core.running.selection import ModelChoice, select_datasets, select_models
+
+NO_SUCH_ROW = "the run gave no such row"
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Rerun:
 
     result: Result | None = None
     record: RunRecord | None = None
-    missing: str = "the run gave no such row"
+    missing: str = NO_SUCH_ROW
 
 
 def rerun(
@@ -49,7 +51,9 @@ def rerun(
                 continue
             try:
                 datasets = select_datasets([source], registry)
-                selection = Selection(select_models(list(runnable), registry), datasets, False)
+                selection = Selection(
+                    [_whole(m) for m in select_models(list(runnable), registry)], datasets, False
+                )
                 results = run_selection(
                     selection, dispatcher, None, device, cache, progress
                 ).results
@@ -61,6 +65,11 @@ def rerun(
                     key = runnable[result.model.label].dataset, result.model.label
                     out[key] = Rerun(result, run_record(result))
     return out
+
+
+def _whole(model: ModelChoice) -> ModelChoice:
+    """`best` computes every layer anyway, and this way a layer that is gone fails alone."""
+    return replace(model, layers=None) if BEST in (model.layers or ()) else model
 
 
 def _problem(run: RunRecord, registry: Registry) -> str:

@@ -47,7 +47,7 @@ def merge(results: Sequence[Result]) -> list[Result]:
     for own in grouped(scored, lambda r: r.dataset.label).values():
         _check_data(own)
         _check_draws(own)
-    for own in grouped(scored, lambda r: r.model.label).values():
+    for own in grouped(scored, whole_model).values():
         _check_model(own)
     for own in grouped(scored, lambda r: (r.dataset.label, r.model.label)).values():
         _check_duplicates(own)

@@ -1,6 +1,7 @@
 """Execute one job in this process."""
 
 import time
+from contextlib import nullcontext
 from dataclasses import astuple, replace
 
 from benchmark_core import machine
@@ -31,19 +32,16 @@ def execute(
     tracer: Tracer | None = None,
 ) -> Outcome:
     """Run a job in this process. Whatever it raises becomes its rows' reason."""
-    if tracer:
-        tracer.start()
     try:
         if job.origin is None:
             assert job.spec is not None
             return _execute(job, job.spec, benchmark, progress, dry_run, None)
         with job.origin.importable():
-            return _execute(job, _load(job), benchmark, progress, dry_run, tracer)
+            with tracer.tracing() if tracer else nullcontext():
+                spec = _load(job)
+            return _execute(job, spec, benchmark, progress, dry_run, tracer)
     except (Exception, SystemExit) as error:
         return job.failure(error)
-    finally:
-        if tracer:
-            tracer.stop()
 
 
 def _load(job: Job) -> ModelSpec:
@@ -80,13 +78,16 @@ def _execute(
         tracer.reads if tracer else dict,
         progress,
     )
-    estimate = evaluation.estimate()
+    tracing = tracer.tracing if tracer else nullcontext
+    with tracing():
+        estimate = evaluation.estimate()
     if dry_run:
         return Outcome(estimate=estimate)
     estimate.refuse_past(evaluation.memory)
 
     code = identity.code()
-    outputs = evaluation.outputs()
+    with tracing():
+        outputs = evaluation.outputs()
     usable = {row: output for row, output in outputs.items() if isinstance(output, Output)}
     progress("scores", 0, 1)
     ceilings = cached_ceilings(benchmark, job.cache)

@@ -14,11 +14,11 @@ from benchmark_core.caching.store import Cache, Entry
 from benchmark_core.errors import InputError, Unavailable, V1benchError
 from benchmark_core.paths import atomic
 from benchmark_core.report.board import Leaderboard
-from benchmark_core.request import label
-from benchmark_core.results import FAILED, UNAVAILABLE, Result, load_result, result_path
+from benchmark_core.report.merge import whole_model
+from benchmark_core.results import FAILED, UNAVAILABLE, Result, load_result, result_path, slug
 from benchmark_core.running.dispatch import Dispatcher
 from benchmark_core.running.fetching import fetch, lacks
-from benchmark_core.running.job import Outcome
+from benchmark_core.running.job import Job, Outcome
 from benchmark_core.running.plan import Selection, Task, plan, select
 from benchmark_core.running.progress import Display
 
@@ -81,7 +81,7 @@ def run_selection(
     if folder and folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder for the results.")
     tasks = plan_tasks(selection, dispatcher, device, cache)
-    finished = [(task, _keep(task.outcome, folder)) for task in tasks if task.outcome]
+    finished = [(task, _keep(task.job, task.outcome, folder)) for task in tasks if task.outcome]
     pending = [task for task in tasks if not task.outcome]
     for task, _ in finished:
         task.outcome = task.outcome and replace(task.outcome, results=())
@@ -92,7 +92,7 @@ def run_selection(
         for task, outcome in outcomes:
             arrays = {str(k): np.frombuffer(b, np.uint8) for k, b in enumerate(outcome.results)}
             Cache().put("results", outcome.key, Entry(arrays, reads=outcome.reads))
-            finished.append((task, results := _keep(outcome, folder)))
+            finished.append((task, results := _keep(task.job, outcome, folder)))
             task.outcome = replace(outcome, results=())
             failed = any(result.status == FAILED for result in results)
             display.advance(f"{task.job}{' failed' if failed else ''}")
@@ -135,20 +135,31 @@ def _check_device(device: str) -> None:
         raise InputError(f"torch can't use device {device!r} ({reason}). Use cpu.") from error
 
 
-def _keep(outcome: Outcome, folder: Path | None) -> list[Result]:
-    results = []
-    for content in outcome.results:
-        result = load_result(content)
-        if folder is not None:
-            path = result_path(folder, result.dataset.label, result.model.label)
-            # A result made where the files were is worth more than word that they aren't here.
-            if result.status != UNAVAILABLE or not path.exists():
-                _write(path, content)
-                result = load_result(path)
-            if result.model.layer:
-                _remove_placeholder(result, folder)
-        results.append(result)
+def _keep(job: Job, outcome: Outcome, folder: Path | None) -> list[Result]:
+    results = [load_result(content) for content in outcome.results]
+    if folder is None or outcome.misuse:
+        return results
+    paths = [result_path(folder, r.dataset.label, r.model.label) for r in results]
+    for k, (path, content) in enumerate(zip(paths, outcome.results, strict=True)):
+        # A result made where the files were is worth more than word that they aren't here.
+        if results[k].status != UNAVAILABLE or not path.exists():
+            _write(path, content)
+            results[k] = load_result(path)
+    if any(result.status != UNAVAILABLE for result in results):
+        for path in set(paths[0].parent.glob(f"{slug(job.model.name)}*.npz")) - set(paths):
+            if _superseded(path, results[0], every_layer=job.layers is None):
+                path.unlink(missing_ok=True)
     return results
+
+
+def _superseded(path: Path, new: Result, every_layer: bool) -> bool:
+    """Whether it is a layer that the model has lost, or its failure before any layer was known."""
+    try:
+        old = load_result(path)
+    except V1benchError:  # not ours to judge; `leaderboard` will name it
+        return False
+    placeholder = not old.model.layer and old.status in (FAILED, UNAVAILABLE)
+    return whole_model(old) == whole_model(new) and (every_layer or placeholder)
 
 
 def _write(path: Path, content: bytes) -> None:
@@ -160,14 +171,6 @@ def _write(path: Path, content: bytes) -> None:
             f"Can't write {path}: {error.strerror}. The finished jobs are kept; "
             "free some space or choose another --out, and run again to resume."
         ) from error
-
-
-def _remove_placeholder(result: Result, folder: Path) -> None:
-    """A model that failed before its layers were known left a row under its bare name."""
-    bare = label(result.model.name, "", result.model.params)
-    path = result_path(folder, result.dataset.label, bare)
-    if path.exists() and load_result(path).status in (FAILED, UNAVAILABLE):
-        path.unlink(missing_ok=True)
 
 
 def _exit_code(finished: Sequence[tuple[Task, list[Result]]], selection: Selection) -> int:

@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from benchmark_core.adapters.sklearn_estimator import SklearnModel
 from benchmark_core.dataset import Dataset
 from benchmark_core.errors import ContractError, InputError, V1benchError, describe, unknown
 from benchmark_core.evaluate.building import call_factory, candidates
@@ -150,7 +151,12 @@ def select_dataset(item: Any, registry: Registry) -> DatasetChoice:
 def _named(items: Any) -> list[tuple[str, Any]]:
     if isinstance(items, Mapping):
         return [(str(name), item) for name, item in items.items()]
-    one = isinstance(items, str) or not isinstance(items, Iterable) or hasattr(items, "forward")
+    one = (
+        isinstance(items, str)
+        or not isinstance(items, Iterable)
+        or hasattr(items, "forward")
+        or hasattr(items, "fit")
+    )
     return [("", item) for item in ([items] if one else items)]
 
 
@@ -175,7 +181,7 @@ def _by_object(name: str, item: Any) -> ModelChoice:
         spec = item if isinstance(item, ModelSpec) else ModelSpec("", item)
         layers = (request.layer,) if request.layer else None
         return ModelChoice(replace(spec, name=request.name), None, request.params, layers)
-    inner = getattr(item, "function", None) or getattr(item, "estimator", None) or item
+    inner = item.estimator if isinstance(item, SklearnModel) else getattr(item, "function", item)
     name = name or getattr(item, "name", "") or getattr(inner, "__name__", type(inner).__name__)
     # Each fit gets a copy, so that none starts from what another learned.
     factory = partial(copy.deepcopy if hasattr(item, "fit") else _itself, item)

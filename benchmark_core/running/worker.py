@@ -62,7 +62,7 @@ class Worker:
 
         def expire() -> None:
             late.set()
-            process.kill()
+            _kill(process)
 
         timer = threading.Timer(timeout or 0, expire)
         try:
@@ -94,24 +94,39 @@ class Worker:
     def kill(self) -> None:
         """End the job that another thread is waiting for."""
         if process := self._process:
-            process.kill()
+            _kill(process)
 
     def stop(self) -> None:
         process, self._process, self._benchmark = self._process, None, None
         if process is not None:
-            process.kill()
+            _kill(process)
             with suppress(BrokenPipeError), process:
                 pass
 
     def _start(self) -> subprocess.Popen[bytes]:
         threads = dict.fromkeys(THREAD_VARIABLES, str(self.threads)) if self.threads else {}
-        return subprocess.Popen(
+        process = subprocess.Popen(
             [sys.executable, "-B", "-c", _START, *(str(Path(p).absolute()) for p in sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=self.folder,
             env=TUNING | dict(os.environ) | threads,
+            start_new_session=True,
         )
+        # After a crash, the processes that a plugin started would hold the pipe open.
+        threading.Thread(target=lambda: _kill(process, after_exit=True), daemon=True).start()
+        return process
+
+
+def _kill(process: subprocess.Popen[bytes], after_exit: bool = False) -> None:
+    """End a worker and all that it started."""
+    if after_exit:
+        process.wait()
+    if sys.platform == "win32":
+        process.kill()
+    else:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def serve() -> None:
@@ -127,6 +142,8 @@ def serve() -> None:
             while True:
                 messages.put(pickle.load(requests))
         except EOFError:  # the parent is gone, perhaps killed
+            if sys.platform != "win32":
+                os.killpg(0, signal.SIGKILL)
             os._exit(0)
         except Exception as error:
             print(f"v1bench: a worker can't load its job: {error!r}", file=sys.stderr)

@@ -38,7 +38,9 @@ def test_no_edit_is_missed(project, plugin, run, monkeypatch):
             import importlib, os, pathlib, helper
             late = importlib.import_module("la" + "te")
             def unnamed():
-                return sum(np.load(path) for path in pathlib.Path("parts").iterdir())
+                tuned = pathlib.Path("more") / "tuned.npy"
+                gain = np.load(tuned) if tuned.exists() else 1
+                return gain * sum(np.load(path) for path in pathlib.Path("parts").iterdir())
         """
         mask = "helper.mask() * late.MASK * np.load('weights.npy') * unnamed()"
         plugin("mine", f"(images * {mask})[:, :, int(os.getenv('SKIP', 0)):{columns}]", top)
@@ -53,6 +55,7 @@ def test_no_edit_is_missed(project, plugin, run, monkeypatch):
     project("deeper.py", "MASK = [1, 1, 1, 1, 1, 1]")
     project("late.py", "MASK = [1, 1, 1, 1, 1, 1]")
     Path("parts").mkdir()
+    Path("more").mkdir()
     np.save("weights.npy", crop(6))
     np.save("parts/a.npy", crop(6))
     score, _ = run()
@@ -67,6 +70,7 @@ def test_no_edit_is_missed(project, plugin, run, monkeypatch):
         "weights that it names": lambda: np.save("weights.npy", crop(5)),
         "weights at a computed path": lambda: np.save("parts/a.npy", crop(3)),
         "a new file in a folder that it lists": lambda: np.save("parts/b.npy", ~crop(3)),
+        "a file that it looked for": lambda: np.save("more/tuned.npy", crop(4)),
         "an environment variable": lambda: monkeypatch.setenv("SKIP", "1"),
         "the responses": lambda: edit_data("responses"),
         "the images": lambda: edit_data("images"),
@@ -174,3 +178,29 @@ def test_lazily_read_stimuli_are_not_taken_for_weights(project, recording):
         "changed during the run"
         in bc.run(overwrite, replace(data, images=Files())).results[0].reason
     )
+
+
+def test_a_dataset_plugins_helper_is_read_again_in_the_same_process(project):
+    project(
+        "own.py",
+        """
+        import benchmark_core as bc, numpy as np
+        from lab import settings
+        def load():
+            data = np.load("data.npz")
+            session = bc.Session(data["responses"][..., : settings.UNITS])
+            return bc.Dataset(data["images"], [session])
+        @bc.hookimpl
+        def v1bench_datasets():
+            return [bc.DatasetSpec("own", load)]
+    """,
+    )
+    for units in (3, 4):
+        project("lab/settings.py", f"UNITS = {units}")
+        assert bc.run(abs, "own", plugins=["own.py"]).results[0].dataset.units == units
+
+
+def test_a_plugins_own_checkpoint_is_not_taken_for_weights(plugin):
+    file = plugin(features="np.save('best', images) or np.load('best' + '.npy')")
+    (result,) = bc.run("mine", "data.npz", plugins=[file]).results
+    assert (result.status, result.provenance.weights) == ("ok", {})

@@ -145,3 +145,33 @@ def test_starting_imports_nothing_heavy(module):
     code = f"import sys, benchmark_core.{module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "pandas", "torch", "pydantic"} & set(loaded)
+
+
+def test_a_renamed_layer_leaves_no_old_row_and_can_be_accepted(project):
+    def write(layer):
+        project(
+            "net.py",
+            f"""
+            import benchmark_core as bc
+            def build():
+                return bc.Features(lambda x: {{"a": x, "{layer}": x**2}}, layers=["a", "{layer}"])
+            @bc.hookimpl
+            def v1bench_models():
+                return [bc.ModelSpec("net", build)]
+        """,
+        )
+
+    def run(model="net", code=0):
+        v1bench(
+            "run", "--plugin", "net.py", "-m", model, "-d", "data.npz", "--out", "out", code=code
+        )
+
+    write("old")
+    run("net[typo=1]", code=2)
+    run()
+    v1bench("baseline", "out", "--out", "ci/scores.json")
+    write("new")
+    assert "6 ok, 3 missing" in check(code=3)
+    assert "removal of net:old" in check("--accept", "net")
+    run()
+    assert {result.model.layer for result in bc.load_results("out")} == {"a", "new", "best"}

@@ -60,7 +60,7 @@ def test_a_file_never_silently_takes_or_loses_a_shipped_name(plugin):
 def test_a_crash_a_hang_and_a_syntax_error_each_fail_alone(plugin, cli):
     files = [
         plugin("crash", "ctypes.string_at(0)", "import ctypes"),
-        plugin("hang", "time.sleep(600)", "import time"),
+        plugin("hang", "os.fork() * time.sleep(600)", "import os, time"),
         plugin("unparsed", "images +"),
         plugin("chatty", "print('hello') or images"),
     ]
