@@ -27,14 +27,12 @@ SURVEY_STIMULI, SURVEY_CELLS, SURVEY_STEPS = 480, 5, 5
 UNIT_STEPS = 3
 MIN_SHARE = 0.02  # of the strongest level's variance; the survey drops the levels below it
 PRIOR_UNITS = 8  # the prior on the units' covariance weighs as much as this many units
-UNIT_SHARE = 0.16  # and is this share of the prior covariance of their mean
+UNIT_SHARE = 0.1  # and is this share of the prior covariance of their mean
 
 
 @dataclass(frozen=True)
 class RetinotopicFit:
-    """`position` is (unit, 2), as y and x from 0 to 1; `width` is an SD on that scale.
-
-    `intercept` is the mean prediction over the training stimuli.
+    """`intercept` is the mean prediction over the training stimuli.
 
     `left_out` are the training stimuli's predictions without their own group, (n, unit), and
     `error` is their squared error over the variance. The windows are not refitted for them.
@@ -45,8 +43,6 @@ class RetinotopicFit:
     cells: Sequence[Cell]
     weights: Sequence[np.ndarray]  # per cell, (feature, unit)
     intercept: np.ndarray
-    position: np.ndarray
-    width: np.ndarray
     left_out: np.ndarray
     error: np.ndarray
 
@@ -55,6 +51,29 @@ class RetinotopicFit:
         features = _features(maps, self.means, self.levels, self.cells)
         for own, weights in zip(features, self.weights, strict=True):
             out += own @ weights
+        return out
+
+    def field(self, unit: int, source: int = 0) -> np.ndarray:
+        """A unit's weights on map number `source`: (channel, y, x)."""
+        out = np.zeros(self.means[source].shape)
+        for cell, weights in zip(self.cells, self.weights, strict=True):
+            if (level := self.levels[cell.level]).source == source:
+                down, across = level.down[cell.rows], level.across[cell.columns]
+                own = weights[:, unit].reshape(len(down), len(across), -1)
+                out += down.T @ own.transpose(2, 0, 1) @ across
+        return out
+
+    def windows(self, source: int = 0) -> np.ndarray:
+        """The centre and SD of each unit's squared `field`: (unit, 3), as y, x and width.
+
+        They run from 0 to 1 across the map, and are NaN for a unit that doesn't use it.
+        """
+        out = np.full((len(self.intercept), 3), np.nan)
+        places = (np.indices(self.means[source].shape[1:]).T + 0.5) / self.means[source].shape[1:]
+        for unit, row in enumerate(out):
+            if (energy := np.square(self.field(unit, source)).sum(axis=0).T).any():
+                row[:2] = np.tensordot(energy, places) / energy.sum()
+                row[2] = np.average(np.square(places - row[:2]).mean(axis=2), weights=energy) ** 0.5
         return out
 
 
@@ -109,15 +128,12 @@ def fit_retinotopic(
         features.T @ alpha * (gain * own)
         for features, gain, own in zip(whole.features, gains, solution.weights.T, strict=True)
     ]
-    position, width = _extent(solution.weights, whole.centre, whole.spread)
     return RetinotopicFit(
         means,
         levels,
         cells,
         weights,
         intercept=mean + alpha.sum(axis=0, dtype=np.float64),
-        position=position,
-        width=width,
         left_out=responses - solution.residuals.T * scale,
         error=np.square(solution.residuals, dtype=np.float64).mean(axis=1),
     )
@@ -181,16 +197,6 @@ def _step_apart(
         scatter = apart.T @ apart + doubts[used].sum(axis=0)
         covariance = (scatter + PRIOR_UNITS * expected) / (count + PRIOR_UNITS)
     return prior.advance(thetas, targets - thetas)
-
-
-def _extent(
-    weights: np.ndarray, centres: np.ndarray, spreads: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The centre and SD of each unit's variance over the image, from `weights`, (unit, cell)."""
-    shares = weights / weights.sum(axis=1, keepdims=True, dtype=np.float64)
-    position = shares @ centres
-    square = shares @ ((centres**2).mean(axis=1) + spreads / 3) - (position**2).mean(axis=1)
-    return position, np.sqrt(square)
 
 
 def _features(

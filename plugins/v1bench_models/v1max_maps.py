@@ -10,9 +10,9 @@ from torch.nn import functional as F
 from benchmark_core import Input, present
 from v1bench_models.alexnet import alexnet
 
-SIZE = 224
+SIZE, SMALL = 224, 127
 # For each input size, AlexNet's layers and the side that each is averaged down to.
-ALEXNET = {127: {"pool1": 15, "conv2": 7, "conv3": 7}, SIZE: {"conv3": 7, "conv5": 7}}
+ALEXNET = {SMALL: {"pool1": 15, "conv2": 7, "conv3": 7}, SIZE: {"conv3": 7, "conv5": 7}}
 GABOR_SIZE, GABOR_SIDE, ORIENTATIONS, WAVELENGTH, RADIUS = 128, 16, 8, 4.0, 5
 PIXEL_SIDE = 32
 SEMISATURATION = 0.02
@@ -61,11 +61,15 @@ class FrontEnd:
             "coarse": coarse,
             "normalised": torch.cat([normalised(fine.square()), normalised(coarse.square())], 1),
         }
+        shown = {SIZE: images, SMALL: present(images, self.networks[SMALL].input)}
         for size, sides in ALEXNET.items():
-            network = self.networks[size]
-            shown = images if size == SIZE else present(images, network.input)
-            for layer, values in network.features(shown, list(sides)).items():
-                maps[f"{layer}@{size}"] = F.adaptive_avg_pool2d(root(values, 1e-2), sides[layer])
+            for layer, values in self._learned(shown[size], sides).items():
+                maps[f"{layer}@{size}"] = values
+        # AlexNet learned upright scenes. Turned views, turned back, add the tunings it lacks.
+        name, conv3 = f"conv3@{SMALL}", {"conv3": ALEXNET[SMALL]["conv3"]}
+        transposed = self._learned(shown[SMALL].swapaxes(1, 2), conv3)["conv3"].transpose(2, 3)
+        inverted = self._learned(shown[SMALL][:, ::-1, ::-1], conv3)["conv3"].flip(2, 3)
+        maps[name] = torch.cat([maps[name], transposed, inverted], dim=1)
         return maps
 
     def fixed(self, images: np.ndarray) -> Tensor:
@@ -73,7 +77,7 @@ class FrontEnd:
 
         They are AlexNet's pool2, and a map of where the fine contours are, stressed at the centre.
         """
-        network = self.networks[min(ALEXNET)]
+        network = self.networks[SMALL]
         pool2 = network.features(present(images, network.input), ["pool2"])["pool2"]
         energy = self._energies(present(images, Input(GABOR_SIZE)), (0, 1)).square().mean(dim=1)
         typical = energy.square().mean(dim=(1, 2), keepdim=True).sqrt()
@@ -83,6 +87,10 @@ class FrontEnd:
         blur *= torch.exp(-(place[:, None] ** 2) / (2 * FOVEA**2))
         parts = [(pool2, 1 - CONTOUR_SHARE), (blur @ contours @ blur.T, CONTOUR_SHARE)]
         return torch.cat([share**0.5 * _unit(part.flatten(1)) for part, share in parts], dim=1)
+
+    def _learned(self, images: np.ndarray, sides: dict[str, int]) -> dict[str, Tensor]:
+        layers = self.networks[images.shape[1]].features(images, list(sides))
+        return {k: F.adaptive_avg_pool2d(root(v, 1e-2), sides[k]) for k, v in layers.items()}
 
     def _energies(self, grey: np.ndarray, octaves: tuple[int, ...]) -> Tensor:
         scaled = (present(grey, Input(GABOR_SIZE >> octave)) for octave in octaves)
