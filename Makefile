@@ -1,8 +1,20 @@
 PYTHON ?= python3
 BIN = .venv/bin
-RUN = $(BIN)/v1bench run
+V1BENCH = $(BIN)/v1bench
+RUN = $(V1BENCH) run
+JOBS ?= 2
+SIMULATED = -d simulated-mouse -d simulated-macaque
+GATES = leaderboards/baselines
 
-.PHONY: leaderboard test lint gate bench leaderboards
+# The recordings and reference weights can't be redistributed: see CONTRIBUTING.md.
+V1BENCH_SHARED ?= ../shared
+ifneq ($(wildcard $(V1BENCH_SHARED)/data),)
+MIRROR = V1BENCH_DATA=$(abspath $(V1BENCH_SHARED))/data \
+  V1BENCH_ALEXNET_WEIGHTS=$(abspath $(V1BENCH_SHARED))/reference/alexnet_features.safetensors
+endif
+GATED = simulated $(if $(MIRROR),weights real)
+
+.PHONY: leaderboard test lint gate baselines bench leaderboards
 
 leaderboard: .venv/.installed
 	$(RUN) quickstart
@@ -18,6 +30,25 @@ lint: .venv/.installed-test
 
 bench: .venv/.installed-bench
 	$(BIN)/pytest tests/speed --benchmark-columns=min,median,rounds --benchmark-sort=min
+
+gate: .venv/.installed-test
+	$(if $(MIRROR),$(MIRROR) $(V1BENCH) fetch $(GATES)/weights.toml,@echo "No $(V1BENCH_SHARED): checking simulated.json only.")
+	for name in $(GATED); do $(MIRROR) $(V1BENCH) check $(GATES)/$$name.json --jobs $(JOBS) || exit; done
+
+baselines: .venv/.installed-test
+	rm -rf build/gate
+	for name in $(GATED); do \
+	  $(MIRROR) $(RUN) $(GATES)/$$name.toml --download --jobs $(JOBS) --out build/gate/$$name >/dev/null && \
+	  $(V1BENCH) baseline build/gate/$$name --out $(GATES)/$$name.json || exit; done
+
+leaderboards: .venv/.installed-test
+	rm -rf leaderboards/real/results leaderboards/simulated/results
+	for suite in public extended; do \
+	  $(MIRROR) $(RUN) $$suite --jobs $(JOBS) --out leaderboards/real >/dev/null && \
+	  $(MIRROR) $(RUN) $$suite $(SIMULATED) --jobs $(JOBS) --out leaderboards/simulated >/dev/null || exit; done
+	$(MIRROR) $(RUN) networks --jobs $(JOBS) --out leaderboards/real >/dev/null
+	$(V1BENCH) leaderboard leaderboards/real
+	$(V1BENCH) leaderboard leaderboards/simulated
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from benchmark_core.caching.identity import Identity
 from benchmark_core.caching.reads import Reads
 from benchmark_core.errors import InputError, Unavailable, describe
+from benchmark_core.evaluate.maps import NotApplicable
 from benchmark_core.evaluate.memory import Estimate
 from benchmark_core.fingerprint import digest
 from benchmark_core.registry import Origin
@@ -17,6 +18,7 @@ from benchmark_core.results import (
     BEST,
     FAILED,
     METRICS,
+    NOT_APPLICABLE,
     UNAVAILABLE,
     DatasetInfo,
     ModelInfo,
@@ -73,6 +75,7 @@ class Job:
 
     def no_scores(self, error: BaseException) -> list[Score]:
         status = UNAVAILABLE if isinstance(error, Unavailable) else FAILED
+        status = NOT_APPLICABLE if isinstance(error, NotApplicable) else status
         return [Score(*cell, m, status, describe(error)) for cell in self.cells for m in METRICS]
 
     def failure(self, error: BaseException) -> "Outcome":

@@ -167,7 +167,7 @@ def test_rows_are_labelled_and_best_passes_over_layers_without_a_map(dataset, sc
         for layer in ("map", "flat", "best")
     }
     assert rows["best"].score == rows["map"].score > score(ridge, model="mine:map").score + 0.1
-    assert rows["flat"].status != "ok"
+    assert rows["flat"].status == "not-applicable"
     assert "(channel, y, x)" in rows["flat"].reason
     fixed = score(run, "rdm_fixed", model="mine:map[readout=retinotopic]")
     assert fixed.score == pytest.approx(score(ridge, "rdm_fixed", model="mine:map").score, abs=1e-4)
