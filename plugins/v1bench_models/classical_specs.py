@@ -10,6 +10,7 @@ SPECS = [
         citation="Antolík, Hofer, Bednar, Mrsic-Flogel (2016), PLoS Comput Biol 12(6):e1004927",
         family="hsm",
         grid={"lgn": (9, 18), "hidden": (0.2, 0.4)},
+        tolerance=5e-3,
     ),
     ModelSpec(
         "cnn",

@@ -52,6 +52,7 @@ SPECS: list[ModelSpec] = [
         layers=("layer1", "layer2"),
         files=lambda params: [trained_file(DBN, params.get("weights"))],
         grid={"size": (28, 56, 112)},
+        tolerance=3e-4,
     ),
     ModelSpec(
         "alexnet",
