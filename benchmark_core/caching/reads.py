@@ -52,6 +52,8 @@ class Tracer:
         self._modules: set[Path] = set()
         self._ignored = [*map(Path, _SYSTEM), (cache_dir() / "entries").resolve()]
         self._started = time.time()
+        self._by_model: dict[str, set[str]] = {}
+        self._current: set[str] = set()
         self._active = False
         self._thread = threading.local()
         sys.addaudithook(self._hook)
@@ -66,8 +68,8 @@ class Tracer:
         os.stat = traced_stat
 
     @contextmanager
-    def tracing(self) -> Iterator[None]:
-        self._active = True
+    def tracing(self, model: str) -> Iterator[None]:
+        self._active, self._current = True, self._by_model.setdefault(model, set())
         try:
             yield
         finally:
@@ -75,12 +77,13 @@ class Tracer:
 
     def declare(self, files: Iterable[Path], modules: Iterable[Path]) -> None:
         """Say what the job's key covers already."""
-        self.declared |= {path.resolve() for path in files}
+        self.declared = {path.resolve() for path in files}
         self._modules = set(modules)
         self.own = list({path.parent for path in self._modules if is_library(path)})
 
-    def undeclared(self, reads: Reads) -> dict[str, str]:
-        """The hashes, by name, of the data files that no job declared, or wrote as checkpoints."""
+    def undeclared(self, model: str) -> dict[str, str]:
+        """The hashes, by name, of the data files that this model read, but not its checkpoints."""
+        reads = {read: self.files[read] for read in sorted(self._by_model.get(model, ()))}
         files = {Path(read[5:]): then for read, then in reads.items() if read.startswith("file:")}
         return {
             path.name: then
@@ -125,9 +128,11 @@ class Tracer:
         if is_library(path) and not any(path.is_relative_to(folder) for folder in self.own):
             return
         path, read = path.resolve(), f"{kind}:{name}"
-        if read in self.files or any(path.is_relative_to(folder) for folder in self._ignored):
+        if read in self._current or any(path.is_relative_to(folder) for folder in self._ignored):
             return
         if any(frame.f_code is Stimuli.stored.__code__ for frame, _ in walk_stack(sys._getframe())):
             return  # a stimulus file, which belongs to the dataset's fingerprint
         if path not in self._modules and (kind == "folder" or not path.is_dir()):
-            self.files[read] = state(read)
+            self._current.add(read)
+            if read not in self.files:
+                self.files[read] = state(read)

@@ -37,7 +37,7 @@ def execute(
             assert job.spec is not None
             return _execute(job, job.spec, benchmark, progress, dry_run, None)
         with job.origin.importable():
-            with tracer.tracing() if tracer else nullcontext():
+            with tracer.tracing(job.model.label) if tracer else nullcontext():
                 spec = _load(job)
             return _execute(job, spec, benchmark, progress, dry_run, tracer)
     except (Exception, SystemExit) as error:
@@ -78,15 +78,14 @@ def _execute(
         tracer.reads if tracer else dict,
         progress,
     )
-    tracing = tracer.tracing if tracer else nullcontext
-    with tracing():
+    with tracer.tracing(job.model.label) if tracer else nullcontext():
         estimate = evaluation.estimate()
     if dry_run:
         return Outcome(estimate=estimate)
     estimate.refuse_past(evaluation.memory)
 
     code = identity.code()
-    with tracing():
+    with tracer.tracing(job.model.label) if tracer else nullcontext():
         outputs = evaluation.outputs()
     usable = {row: output for row, output in outputs.items() if isinstance(output, Output)}
     progress("scores", 0, 1)
@@ -95,7 +94,7 @@ def _execute(
 
     reads = evaluation.reads | evaluation.traced()
     weights = {path.name: content for path, content in identity.files.items()}
-    weights |= tracer.undeclared(reads) if tracer else {}
+    weights |= tracer.undeclared(job.model.label) if tracer else {}
     seconds = evaluation.seconds | {"total": time.perf_counter() - start}
     params = dict(job.model.params)
     if evaluation.first.encodes:

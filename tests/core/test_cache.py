@@ -204,3 +204,19 @@ def test_a_plugins_own_checkpoint_is_not_taken_for_weights(plugin):
     file = plugin(features="np.save('best', images) or np.load('best' + '.npy')")
     (result,) = bc.run("mine", "data.npz", plugins=[file]).results
     assert (result.status, result.provenance.weights) == ("ok", {})
+
+
+def test_one_models_reads_are_not_anothers_weights(project):
+    source = """
+        import benchmark_core as bc, numpy as np
+        def build(k):
+            gains = np.load(f"w{k}.npy")
+            return lambda images: images * gains
+        @bc.hookimpl
+        def v1bench_models():
+            return [bc.ModelSpec("net", build)]
+    """
+    for k in (1, 2):
+        np.save(f"w{k}.npy", np.arange(6) + k)
+    run = bc.run(["net[k=1]", "net[k=2]"], "data.npz", plugins=[project("net.py", source)])
+    assert [list(result.provenance.weights) for result in run.results] == [["w1.npy"], ["w2.npy"]]
