@@ -43,10 +43,10 @@ baselines: .venv/.installed-test
 
 leaderboards: .venv/.installed-test
 	rm -rf leaderboards/real/results leaderboards/simulated/results
-	for suite in public extended; do \
-	  $(MIRROR) $(RUN) $$suite --jobs $(JOBS) --out leaderboards/real >/dev/null && \
+	for suite in public extended networks; do \
+	  $(MIRROR) $(RUN) $$suite --jobs $(JOBS) --out leaderboards/real >/dev/null || exit; done
+	for suite in quickstart extended; do \
 	  $(MIRROR) $(RUN) $$suite $(SIMULATED) --jobs $(JOBS) --out leaderboards/simulated >/dev/null || exit; done
-	$(MIRROR) $(RUN) networks --jobs $(JOBS) --out leaderboards/real >/dev/null
 	$(V1BENCH) leaderboard leaderboards/real
 	$(V1BENCH) leaderboard leaderboards/simulated
 
