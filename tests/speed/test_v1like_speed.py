@@ -7,6 +7,7 @@ import pytest
 import skimage
 from scipy import fft
 from scipy.ndimage import uniform_filter
+from threadpoolctl import threadpool_limits
 
 from v1bench_models.v1like import preprocess, v1like
 from v1bench_models.v1like_steps import gabors, separate
@@ -47,5 +48,6 @@ def test_v1like(benchmark, side):
 
     fft_version = batched_fft(np.float64 if "64" in side else np.float32)
     timed, other = (ours, fft_version) if side == "v1bench" else (fft_version, ours)
-    result = benchmark.pedantic(timed, (IMAGES,), rounds=3, warmup_rounds=1)
+    with threadpool_limits(1):  # as the FFT has; a second thread's waiting would count as time
+        result = benchmark.pedantic(timed, (IMAGES,), rounds=5, warmup_rounds=1)
     np.testing.assert_allclose(result, other(IMAGES), atol=1e-3)
