@@ -120,7 +120,9 @@ def test_bad_baselines_and_empty_selections_are_refused(edit):
         assert message in ElementTree.parse("junit.xml").find(".//error").get("message")
 
 
-def test_one_line_makes_a_test_of_each_row_and_records_times(edit, project):
+def test_one_line_makes_a_test_of_each_row_and_records_times(edit, project, monkeypatch):
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # it turns benchmarks off
+
     def run_pytest(*words):
         command = [sys.executable, "-m", "pytest", "-q", "-p", "no:xdist", *words]
         return subprocess.run(command, capture_output=True, text=True).stdout
