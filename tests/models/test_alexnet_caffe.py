@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmark_core import InputError, Unavailable
+from benchmark_core import InputError, Unavailable, check_plugin
 from v1bench_models.alexnet_caffe import alexnet_caffe
 from v1bench_models.hierarchical_specs import SPECS
 
@@ -89,3 +89,7 @@ def test_other_files_are_refused(tmp_path):
 def test_missing_weights_say_how_to_get_them():
     with pytest.raises(Unavailable, match="v1bench fetch alexnet-caffe"):
         SPEC.files({})
+
+
+def test_it_keeps_the_contract(model):
+    check_plugin(model)

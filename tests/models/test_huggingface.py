@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from benchmark_core import InputError, Unavailable
+from benchmark_core import InputError, Unavailable, check_plugin
 from v1bench_models.huggingface import HuggingFaceModel
 from v1bench_models.huggingface_files import fetch, files
 
@@ -104,3 +104,7 @@ def test_a_missing_or_malformed_name_is_explained(hub_cache):
         files({})
     with pytest.raises(InputError, match="neither a folder nor"):
         files({"name": "./no/such/folder"})
+
+
+def test_it_keeps_the_contract(vit):
+    check_plugin(f"hf[name={vit[0]}]")
