@@ -17,6 +17,7 @@ def hsm_weights(
     model: Any = "hsm",
     *,
     session: str | None = None,
+    view: str = "auto",
     plugins: Sequence[str | Path] = (),
 ) -> explain.Explanation:
     """The parts of an HSM fitted to one session, by default the first, and each unit's r.
@@ -26,11 +27,11 @@ def hsm_weights(
     data = load_dataset(dataset, plugins=plugins)
     session = session or data.mean_responses().columns.get_level_values("session")[0]
     data = load_dataset(data, session=session)
-    fitted = fit(model, data, plugins=plugins)
+    fitted = fit(model, data, plugins=plugins, view=view)
     if not all(hasattr(fitted.model, name) for name in PARTS):
         raise InputError(f"{fitted.label} is no HSM: it lacks {', '.join(PARTS)}.")
     arrays = {name: getattr(fitted.model, name)() for name in PARTS}
-    scored = run([model], data, plugins=plugins, metrics="validation_r", progress=False)
+    scored = run([model], data, plugins=plugins, metrics="validation_r", view=view, progress=False)
     if scored.exit_code:
         raise InputError(f"{fitted.label} can't be scored: {scored.results[0].reason}")
     table = scored.units[["session", "unit", "r"]]
