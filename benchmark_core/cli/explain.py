@@ -21,7 +21,7 @@ class _Analyses(click.Group):
         for name, entry in Registry.discover().all(AnalysisSpec).items():
             if name not in self.commands:
                 usual = click.option("--model", "-m", help="By default, the analysis's own.")
-                _analysis(name, entry, entry.spec.description, usual, session)
+                _analysis(name, entry, entry.spec.description, usual, session, options.view)
         return super().list_commands(ctx)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
@@ -40,13 +40,18 @@ def _analysis(name: str, function: Any, help: str, *own: Callable[[Any], Any]) -
 
     def command(out: str, **arguments: Any) -> None:
         from benchmark_core import explain as analyses
+        from benchmark_core.output import OutputFolder
+        from benchmark_core.plugin_api.loaded_model import call_factory
 
+        OutputFolder(out)  # refuses a file now, and not after the work
         given = {key: value for key, value in arguments.items() if value is not None}
         if isinstance(function, str):
             explanation = getattr(analyses, function)(**given)
         else:
             with function.loaded() as spec:
-                explanation = spec.load_factory()(**given)
+                if given["view"] == "auto":  # an analysis need not offer another
+                    del given["view"]
+                explanation = call_factory(spec.load_factory(), given, f"explain {name}")
         click.echo(f"{explanation}\n")
         for path in explanation.write(out):
             click.echo(f"Wrote {path}")
@@ -72,6 +77,7 @@ _analysis(
     click.option("--model", "-m", "models", multiple=True, required=True),
     session,
     click.option("--unit", "units", multiple=True, help="By default, the six best predicted."),
+    options.view,
 )
 _analysis(
     "sweep",
@@ -79,6 +85,7 @@ _analysis(
     "Scores across a parameter's values or seeds, as in -m 'hsm[lgn=3|6|9]'.",
     model,
     options.jobs,
+    options.view,
 )
 _analysis(
     "resample",
@@ -86,4 +93,5 @@ _analysis(
     "Validation r across resampled training data.",
     model,
     click.option("--draws", default=10, show_default=True),
+    options.view,
 )

@@ -75,22 +75,70 @@ def layer_histogram(title: str, shares: pd.DataFrame) -> Figure:
     return figure
 
 
-def score_panels(title: str, table: pd.DataFrame, across: str, label: str) -> Figure:
-    """Scores against a setting, with their intervals: a panel for each area and metric."""
-    areas, metrics = table.area.unique(), table.metric.unique()
+def score_panels(
+    title: str, table: pd.DataFrame, across: str, label: str, curves: bool = False
+) -> Figure:
+    """Scores against a setting, with their intervals: a panel for each area and metric.
+
+    With `curves`, the column `across` holds numbers, and each `row` is a curve over them.
+    """
+    areas, metrics, rows = (list(table[key].unique()) for key in ("area", "metric", "row"))
     settings = list(table[across].unique())
-    figure, axes = panels(title, len(areas), len(metrics), (max(3, 0.4 * len(settings)), 2.6))
+    width = 3.4 if curves else max(3, 0.4 * len(settings))
+    figure, axes = panels(title, len(areas), len(metrics), (width, 2.6))
+    keys = {}
     for (area, metric), own in table.groupby(["area", "metric"]):
-        axis = axes[list(areas).index(area), list(metrics).index(metric)]
-        for k, (row, line) in enumerate(own.groupby("row", sort=False)):
-            at = np.array([settings.index(value) for value in line[across]]) + 0.03 * k
-            errors = [line.score - line.ci_low, line.ci_high - line.score]
-            axis.errorbar(at, line.score, errors, fmt="o", markersize=4, label=plain(row))
-        tilt = {"rotation": 30, "ha": "right"} if max(len(str(s)) for s in settings) > 6 else {}
-        axis.set_xticks(range(len(settings)), map(plain, settings), **tilt)
+        axis = axes[areas.index(area), metrics.index(metric)]
+        for row, line in own.groupby("row", sort=False):
+            k = rows.index(row)
+            style = {"color": f"C{k}", "marker": "osD^v"[k // 10 % 5], "markersize": 4}
+            if curves:
+                line = line.sort_values(across)
+                axis.fill_between(
+                    line[across], line.ci_low, line.ci_high, color=f"C{k}", alpha=0.15, lw=0
+                )
+                (keys[row],) = axis.plot(line[across], line.score, **style)
+            else:
+                at = np.array([settings.index(value) for value in line[across]]) + 0.03 * k
+                errors = [line.score - line.ci_low, line.ci_high - line.score]
+                keys[row] = axis.errorbar(at, line.score, errors, linestyle="none", **style)
+        if curves:
+            numeric_axis(axis, settings)
+        else:
+            tilt = {"rotation": 30, "ha": "right"} if max(len(str(s)) for s in settings) > 6 else {}
+            axis.set_xticks(range(len(settings)), map(plain, settings), **tilt)
         axis.set(title=plain(area), ylabel=plain(metric), xlabel=plain(label))
-    if table.row.nunique() > 1:
-        figure.legend(
-            *axes[0, 0].get_legend_handles_labels(), loc="outside right center", frameon=False
-        )
+    for axis in (axis for axis in axes.flat if not axis.has_data()):
+        axis.set_visible(False)
+    if len(keys) > 1:
+        names = [plain(row) for row in keys]
+        figure.legend(keys.values(), names, loc="outside lower center", ncols=2, frameon=False)
+        figure.set_figheight(figure.get_figheight() + 0.12 * (len(keys) + 1))
     return figure
+
+
+def numeric_axis(axis: Any, values: Sequence[float]) -> None:
+    """An x axis that is linear or logarithmic, whichever spaces the values more evenly.
+
+    A 0 beside logarithmic values, such as an untrained network's steps, gets a linear stretch.
+    """
+    distinct = np.unique(values).astype(float)
+    positive = distinct[distinct > 0]
+    places = distinct
+    if len(positive) > 2 and distinct[0] >= 0:
+        logs = np.log10(positive)
+        logs = np.append([logs[0] - 1] * (len(distinct) - len(positive)), logs)
+        if _closest(logs) > _closest(distinct):
+            places = logs
+            if distinct[0] > 0:
+                axis.set_xscale("log")
+            else:
+                axis.set_xscale("symlog", linthresh=positive[0], linscale=0.9)
+    if _closest(places) > 0.02 * max(len(f"{value:g}") + 1 for value in distinct):  # labels fit
+        axis.set_xticks(distinct, [f"{value:g}" for value in distinct])
+        axis.minorticks_off()
+
+
+def _closest(places: np.ndarray) -> float:
+    """The least gap between sorted places, as a share of their range."""
+    return float(np.diff(places).min() / np.ptp(places)) if len(places) > 1 else 1.0

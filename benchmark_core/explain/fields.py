@@ -30,6 +30,7 @@ def receptive_fields(
     *,
     session: str | None = None,
     units: Sequence[Any] = (),
+    view: str = "auto",
     plugins: Plugins = (),
 ) -> Explanation:
     """Neurons' linear receptive fields under each model, with their validation r as `run` gives it.
@@ -42,7 +43,7 @@ def receptive_fields(
 
     >>> receptive_fields(["sta", "kay-wavelet"], "simulated-mouse").write("figures")
     """
-    study = Study.of(models, dataset, plugins)
+    study = Study.of(models, dataset, plugins, view)
     session = str(session or study.data.session_groups[0].session[0])
     fields, scores = {}, {}
     for choice in study.models:
@@ -63,12 +64,12 @@ def receptive_fields(
                 centred = predictions.responses[0].centred
                 scores[name] = pearson(centred, sessions.responses[sessions.held_out])[own]
                 fitted = fit_model(one, name, data, session)
-                view = fitted.units.view[0]
+                seen = fitted.units.view[0]
                 has_fields = model.first.encodes and hasattr(fitted.model, "receptive_fields")
                 fields[name] = (
                     fitted.model.receptive_fields()
                     if has_fields
-                    else _linearise(fitted, data, view)
+                    else _linearise(fitted, data, seen)
                 )
 
     table = pd.DataFrame(scores, pd.Index(names, name="unit"))
@@ -79,7 +80,7 @@ def receptive_fields(
     }
     rows = {f"unit {names[n]}": [own[n] for own in fields.values()] for n in shown}
     title = f"Linear receptive fields: {study.title}, session {session}"
-    title += f", in {view}" * (view != WHOLE)
+    title += f", in {seen}" * (seen != WHOLE)
     title += "" if units else f". The {len(shown)} best predicted of {len(names)} units"
     typical = table.mean().to_frame(f"mean of all {len(names)}").T
     summary = f"{title}\nValidation r, as `run` scores it\n"

@@ -16,7 +16,7 @@ from benchmark_core.errors import ContractError, InputError, V1benchError, descr
 from benchmark_core.output import OutputFolder
 from benchmark_core.protocol.requested_model import RequestedModel
 from benchmark_core.report.formats import csv
-from benchmark_core.results.result import BEST, VALIDATION_R
+from benchmark_core.results.result import BEST, VALIDATION_R, DatasetInfo
 from benchmark_core.running.choices import ModelChoice
 from benchmark_core.running.selection import select
 
@@ -58,12 +58,16 @@ class Study:
     title: str
 
     @classmethod
-    def of(cls, models: Any, dataset: Any, plugins: Plugins) -> "Study":
-        selection = select(models, [dataset], plugins=plugins, metrics=VALIDATION_R)
+    def of(cls, models: Any, dataset: Any, plugins: Plugins, view: str) -> "Study":
+        selection = select(models, [dataset], plugins=plugins, metrics=VALIDATION_R, view=view)
         data, info = selection.datasets[0].load()
         if not data.session_groups:
             raise InputError(f"{info.label} has RDMs only, and this analysis needs units.")
-        return cls(selection.models, data, info.label + " (simulated)" * info.simulated)
+        return cls(selection.models, data, dataset_title(info))
+
+
+def dataset_title(info: DatasetInfo) -> str:
+    return info.label + " (simulated)" * info.simulated + " (full view)" * (info.view == "full")
 
 
 @contextmanager

@@ -86,7 +86,7 @@ def best_units(
 
     >>> best_units("alexnet", "simulated-macaque").table
     """
-    study = Study.of([model], dataset, plugins)
+    study = Study.of([model], dataset, plugins, "full")  # a network unit has its own field
     (choice,), data = study.models, study.data
     rows: list[dict[str, Any]] = []
     votes: list[tuple[str, str, str]] = []

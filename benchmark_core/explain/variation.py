@@ -1,16 +1,18 @@
 """How a score depends on a parameter, on the seed, and on the training data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from benchmark_core.data.prepared import ALL, SessionGroup
 from benchmark_core.errors import InputError, Unavailable
 from benchmark_core.explain.drawing import score_panels
-from benchmark_core.explain.study import Explanation, Plugins, Study, imported
+from benchmark_core.explain.study import Explanation, Plugins, Study, dataset_title, imported
 from benchmark_core.plugin_api.loaded_metric import build_metric
 from benchmark_core.plugin_api.loaded_model import search_settings
 from benchmark_core.protocol.evaluate import evaluate
@@ -25,13 +27,16 @@ from benchmark_core.running.selection import select
 from benchmark_core.scoring.bootstrap import generator
 
 
-def sweep(model: Any, dataset: Any, *, jobs: int = 1, plugins: Plugins = ()) -> Explanation:
+def sweep(
+    model: Any, dataset: Any, *, jobs: int = 1, view: str = "auto", plugins: Plugins = ()
+) -> Explanation:
     """Score each value in `name[param=a|b|c]` apart; `seed=0|1|2` gives the dependence on seed.
 
-    The curve is descriptive. To report the best value's score, `run` the same text: it chooses
-    on training data.
+    Numbers, such as training steps, are drawn as a curve, and are the table's `value`. The curve
+    is descriptive. To report the best value's score, `run` the same text: it chooses on training
+    data.
     """
-    selection = select(model, [dataset], plugins=plugins)
+    selection = select(model, [dataset], plugins=plugins, view=view)
     (choice,) = selection.models
     settings = search_settings(choice.spec, choice.own_params)
     varied = [key for key in settings[0] if any(s[key] != settings[0][key] for s in settings)]
@@ -48,30 +53,43 @@ def sweep(model: Any, dataset: Any, *, jobs: int = 1, plugins: Plugins = ()) -> 
 
     order = [label("", "", model.params) for model in models]
     scored.sort(key=lambda r: (order.index(label("", "", fixed | r.model.params)), r.model.depth))
-    table = pd.DataFrame(
-        {
-            "row": label(result.model.name, result.model.layer, {}),
-            "setting": ", ".join(format_value(result.model.params[key]) for key in varied),
-            **_numbers(own),
-        }
+    along = _numeric_axis(settings, varied)
+    rows = [
+        (result.model, own)
         for result in scored
         for own in result.scores
         if own.subset == ALL and own.status == OK
+    ]
+    table = pd.DataFrame(
+        {
+            "row": label(model.name, model.layer, {}),
+            "setting": ", ".join(format_value(model.params[key]) for key in varied),
+            **({"value": model.params[along]} if along else {}),
+            **_numbers(own),
+        }
+        for model, own in rows
     )
-    data = scored[0].dataset
-    title = f"{choice.label} on {data.label}" + " (simulated)" * data.simulated
-    swept = _explanation("sweep", title, table, "setting", ", ".join(varied))
+    title, axis = f"{choice.label} on {dataset_title(scored[0].dataset)}", ", ".join(varied)
+    if along:  # each setting of the other parameters has a curve of its own
+        others = [key for key in varied if key != along]
+        curves = [label(m.name, m.layer, {k: m.params[k] for k in others}) for m, _ in rows]
+        figure = score_panels(title, table.assign(row=curves), "value", along, curves=True)
+    else:
+        figure = score_panels(title, table, "setting", axis)
+    swept = _explanation("sweep", f"{title}, by {axis}", table, "setting", figure)
     note = (
         "Each is its setting's own score, so the highest flatters. `run` chooses on training data."
     )
     return replace(swept, summary=f"{swept.summary}\n{note}")
 
 
-def resample(model: Any, dataset: Any, *, draws: int = 10, plugins: Plugins = ()) -> Explanation:
+def resample(
+    model: Any, dataset: Any, *, draws: int = 10, view: str = "auto", plugins: Plugins = ()
+) -> Explanation:
     """Validation r after a refit to training groups drawn with replacement; draw 0 is the data."""
     if not 1 <= draws <= 100:
         raise InputError(f"draws must be from 1 to 100, not {draws}.")
-    study = Study.of([model], dataset, plugins)
+    study = Study.of([model], dataset, plugins, view)
     (choice,), data = study.models, study.data
     # All draws are session groups of one evaluation, so that features are computed once.
     groups = [_resampled(own, draw) for draw in range(draws + 1) for own in data.session_groups]
@@ -100,7 +118,23 @@ def resample(model: Any, dataset: Any, *, draws: int = 10, plugins: Plugins = ()
         if own.subset == ALL and own.status == OK
     )
     title = f"{choice.label} on {study.title}"
-    return _explanation("resample", title, table, "draw", "training set (0: as recorded)", [0])
+    axis = "training set (0: as recorded)"
+    figure = score_panels(title, table, "draw", axis)
+    return _explanation("resample", f"{title}, by {axis}", table, "draw", figure, [0])
+
+
+def _numeric_axis(settings: Sequence[Mapping[str, Any]], varied: Sequence[str]) -> str:
+    """Of the parameters that are quantities, the one with the most values; "" if there is none.
+
+    A seed is a number but no quantity: nothing lies between two seeds.
+    """
+    counts = {
+        key: len({setting[key] for setting in settings})
+        for key in varied
+        if "seed" not in key.split("_")
+        and all(isinstance(s[key], Real) and not isinstance(s[key], bool) for s in settings)
+    }
+    return max(counts, key=counts.__getitem__, default="")
 
 
 def _numbers(own: Score) -> dict[str, Any]:
@@ -121,11 +155,16 @@ def _resampled(sessions: SessionGroup, draw: int) -> SessionGroup:
 
 
 def _explanation(
-    name: str, title: str, table: pd.DataFrame, across: str, axis: str, apart: Sequence[Any] = ()
+    name: str,
+    title: str,
+    table: pd.DataFrame,
+    across: str,
+    figure: Figure,
+    apart: Sequence[Any] = (),
 ) -> Explanation:
     """`apart` are values of `across` that are shown, but left out of the spread."""
     keys = ["area", "metric", "row"]
     wide = table.pivot_table("score", across, keys, sort=False)
     wide.loc["SD"] = wide.drop(list(apart)).std()
-    summary = f"{title}, by {axis}\n{wide.T.round(3).to_string()}"
-    return Explanation(name, summary, table, {name: score_panels(title, table, across, axis)})
+    summary = f"{title}\n{wide.T.round(3).to_string()}"
+    return Explanation(name, summary, table, {name: figure})

@@ -3,10 +3,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from safetensors.numpy import load_file
 
 import benchmark_core as bc
 from benchmark_core import explain
+from benchmark_core.explain.drawing import numeric_axis
 from v1bench_models.alexnet import alexnet
 
 
@@ -66,6 +68,43 @@ def test_a_sweep_is_the_runs_of_each_value(project, score):
     assert list(table.setting) == ["6", "2"]
     with pytest.raises(bc.InputError, match="values to sweep"):
         explain.sweep("pixels", "data.npz")
+
+
+@pytest.mark.parametrize(
+    ("values", "places", "scale"),
+    [("size=6|2|4", [2, 4, 6], "linear"), ("size=1|4|16", [1, 4, 16], "log")],
+)
+def test_a_sweep_over_numbers_is_a_curve_on_a_numeric_axis(recording, values, places, scale):
+    swept = explain.sweep(f"pixels[{values}]", recording(subjects=1))
+    axis = swept.figures["sweep"].axes[0]
+    (curve,) = axis.lines
+    scores = swept.table.query("metric == 'validation_r'").sort_values("value").score
+    assert list(curve.get_xdata()) == places and list(curve.get_ydata()) == list(scores)
+    assert axis.get_xscale() == scale and curve.get_linestyle() == "-"
+
+
+def test_seeds_are_never_an_axis(recording):
+    swept = explain.sweep("noise[seed=0|1|7,units=2|5]", recording(subjects=1))
+    axis = swept.figures["sweep"].axes[0]
+    assert [list(curve.get_xdata()) for curve in axis.lines] == [[2, 5]] * 3
+    assert "value" not in explain.sweep("noise[seed=0|1]", recording(subjects=1)).table
+
+
+def test_an_untrained_checkpoint_stays_on_a_logarithmic_axis():
+    axis = Figure().subplots()
+    numeric_axis(axis, steps := [0, 10, 100, 1000, 10_000])
+    places = axis.xaxis.get_transform().transform(np.array(steps, float))
+    np.testing.assert_allclose(np.diff(places), places[1])
+
+
+def test_the_full_view_is_that_of_run(recording, score):
+    data = recording(subjects=1, view=bc.View(size=0.5))
+    scores = {
+        view: explain.resample("pixels", data, draws=1, view=view).table.score[0]
+        for view in ("auto", "full")
+    }
+    assert scores["full"] == pytest.approx(score(bc.run("pixels", data, view="full")).score)
+    assert scores["full"] > scores["auto"] + 0.2
 
 
 def test_resampling_starts_from_the_real_score_and_loses_a_little(recording, score):
