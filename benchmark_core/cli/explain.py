@@ -8,6 +8,9 @@ import click
 from benchmark_core.cli import options
 
 model = click.option("--model", "-m", required=True, help="name, name:layer or name[param=value].")
+models = click.option(
+    "--model", "-m", "models", multiple=True, required=True, help="As for `run`; repeat it."
+)
 session = click.option("--session", help="By default, the first.")
 
 
@@ -74,7 +77,7 @@ _analysis(
     "fields",
     "receptive_fields",
     "Neurons' receptive fields across models.",
-    click.option("--model", "-m", "models", multiple=True, required=True),
+    models,
     session,
     click.option("--unit", "units", multiple=True, help="By default, the six best predicted."),
     options.view,
@@ -93,5 +96,23 @@ _analysis(
     "Validation r across resampled training data.",
     model,
     click.option("--draws", default=10, show_default=True),
+    options.view,
+)
+_analysis(
+    "partition",
+    "partition",
+    "The held-out variance that is unique to each of two models, and shared: -m A -m B.",
+    models,
+    options.view,
+)
+_analysis(
+    "learning-curve",
+    "learning_curve",
+    "Validation r against the number of training stimuli.",
+    models,
+    click.option(
+        "--size", "sizes", type=int, multiple=True, help="A number of training stimuli; repeat it."
+    ),
+    click.option("--draws", default=5, show_default=True, help="Training sets of each size."),
     options.view,
 )

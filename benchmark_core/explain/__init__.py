@@ -7,6 +7,8 @@ from typing import Any
 
 from benchmark_core.explain.drawing import plain, show_field
 from benchmark_core.explain.fields import receptive_fields
+from benchmark_core.explain.learning import learning_curve
+from benchmark_core.explain.shares import partition
 from benchmark_core.explain.study import Explanation
 from benchmark_core.explain.units import best_units
 from benchmark_core.explain.variation import resample, sweep
@@ -16,6 +18,8 @@ from benchmark_core.plugin_api.specs import AnalysisSpec
 __all__ = [
     "Explanation",
     "best_units",
+    "learning_curve",
+    "partition",
     "plain",
     "receptive_fields",
     "resample",

@@ -1,9 +1,9 @@
 """What an analysis starts from, and what it gives."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from benchmark_core.errors import ContractError, InputError, V1benchError, descr
 from benchmark_core.output import OutputFolder
 from benchmark_core.protocol.requested_model import RequestedModel
 from benchmark_core.report.formats import csv
+from benchmark_core.request import label
 from benchmark_core.results.result import BEST, VALIDATION_R, DatasetInfo
 from benchmark_core.running.choices import ModelChoice
 from benchmark_core.running.selection import select
@@ -65,6 +66,19 @@ class Study:
             raise InputError(f"{info.label} has RDMs only, and this analysis needs units.")
         return cls(selection.models, data, dataset_title(info))
 
+    @classmethod
+    def of_rows(cls, models: Any, dataset: Any, plugins: Plugins, view: str) -> "Study":
+        """With the models in the order given, and two layers of one network kept apart."""
+        if isinstance(models, Mapping):
+            each: list[Any] = [{name: model} for name, model in models.items()]
+        else:
+            each = [[model] for model in models] if isinstance(models, list | tuple) else [[models]]
+        rows = [select(own, [dataset], plugins=plugins).models[0] for own in each]
+        names = [label(own.spec.name, "".join(own.layers or ()), own.params) for own in rows]
+        for name in (name for name in names if names.count(name) > 1):
+            raise InputError(f"{name!r} is given twice. Leave one out, or name them: {{'a': a}}.")
+        return replace(cls.of(each[0] if each else [], dataset, plugins, view), models=rows)
+
 
 def dataset_title(info: DatasetInfo) -> str:
     return info.label + " (simulated)" * info.simulated + " (full view)" * (info.view == "full")
@@ -80,6 +94,19 @@ def imported(choice: ModelChoice) -> Iterator[RequestedModel]:
         raise
     except Exception as error:
         raise ContractError(f"{choice.label} failed: {describe(error)}") from error
+
+
+def one_row(choice: ModelChoice, model: RequestedModel) -> tuple[str, RequestedModel]:
+    """The layer that was named, or else `:best`: its label, and the model with that row alone."""
+    row = model.rows[-1]
+    return label(choice.spec.name, row, choice.params), replace(
+        model, layers=[row] if row else None
+    )
+
+
+def within(what: str, value: Any, low: int, high: int) -> None:
+    if not (isinstance(value, int | np.integer) and low <= value <= high):
+        raise InputError(f"{what} must be a whole number from {low:,} to {high:,}, not {value!r}.")
 
 
 def chosen_layers(model: RequestedModel) -> list[str]:

@@ -12,11 +12,17 @@ from matplotlib.figure import Figure
 from benchmark_core.data.prepared import ALL, SessionGroup
 from benchmark_core.errors import InputError, Unavailable
 from benchmark_core.explain.drawing import score_panels
-from benchmark_core.explain.study import Explanation, Plugins, Study, dataset_title, imported
+from benchmark_core.explain.refits import refits
+from benchmark_core.explain.study import (
+    Explanation,
+    Plugins,
+    Study,
+    dataset_title,
+    imported,
+    within,
+)
 from benchmark_core.plugin_api.loaded_metric import build_metric
 from benchmark_core.plugin_api.loaded_model import search_settings
-from benchmark_core.protocol.evaluate import evaluate
-from benchmark_core.protocol.model_selection import Predictions
 from benchmark_core.protocol.scores import score
 from benchmark_core.protocol.workspace import Workspace
 from benchmark_core.request import format_value, label
@@ -87,28 +93,14 @@ def resample(
     model: Any, dataset: Any, *, draws: int = 10, view: str = "auto", plugins: Plugins = ()
 ) -> Explanation:
     """Validation r after a refit to training groups drawn with replacement; draw 0 is the data."""
-    if not 1 <= draws <= 100:
-        raise InputError(f"draws must be from 1 to 100, not {draws}.")
+    within("draws", draws, 1, 100)
     study = Study.of([model], dataset, plugins, view)
     (choice,), data = study.models, study.data
-    # All draws are session groups of one evaluation, so that features are computed once.
-    groups = [_resampled(own, draw) for draw in range(draws + 1) for own in data.session_groups]
+    variants = [[_resampled(own, k) for own in data.session_groups] for k in range(draws + 1)]
     with imported(choice) as requested:
-        tables = evaluate(
-            requested, replace(data, session_groups=groups, rdm_sets=[]), {}, Workspace()
-        )
-    rows = {layer: table.predictions for layer, table in tables.items()}
-    if len(problems := [row.problem for row in rows.values() if row.problem]) == len(rows):
-        raise problems[0]
-
-    n = len(data.session_groups)
-    names = [
-        (layer, draw) for layer in rows if not rows[layer].problem for draw in range(draws + 1)
-    ]
-    apart = {
-        f"{layer} {draw}": Predictions({k: rows[layer].responses[draw * n + k] for k in range(n)})
-        for layer, draw in names
-    }
+        rows = refits(requested, data, variants)
+    names = [(layer, draw) for layer in rows for draw in range(draws + 1)]
+    apart = {f"{layer} {draw}": rows[layer][draw] for layer, draw in names}
     metrics = {own.label: build_metric(own.spec, {}) for own in choice.metrics}
     scored = score(apart, data, metrics, requested.ceiling_readout, Workspace())
     table = pd.DataFrame(
