@@ -12,6 +12,8 @@ models = click.option(
     "--model", "-m", "models", multiple=True, required=True, help="As for `run`; repeat it."
 )
 session = click.option("--session", help="By default, the first.")
+units = click.option("--unit", "units", multiple=True, help="By default, the best predicted.")
+best = click.option("--best", default=6, show_default=True, help="How many, without --unit.")
 
 
 class _Analyses(click.Group):
@@ -35,7 +37,7 @@ class _Analyses(click.Group):
 
 @click.group(cls=_Analyses)
 def explain() -> None:
-    """The papers' analyses: what a model has learned, and what its score depends on."""
+    """What a model has learned, and what its score depends on."""
 
 
 def _analysis(name: str, function: Any, help: str, *own: Callable[[Any], Any]) -> None:
@@ -79,7 +81,7 @@ _analysis(
     "Neurons' receptive fields across models.",
     models,
     session,
-    click.option("--unit", "units", multiple=True, help="By default, the six best predicted."),
+    units,
     options.view,
 )
 _analysis(
@@ -114,5 +116,30 @@ _analysis(
         "--size", "sizes", type=int, multiple=True, help="A number of training stimuli; repeat it."
     ),
     click.option("--draws", default=5, show_default=True, help="Training sets of each size."),
+    options.view,
+)
+_analysis(
+    "exciting",
+    "exciting_stimuli",
+    "Neurons' most exciting stimuli, and a synthesised one at a fixed contrast.",
+    model,
+    session,
+    units,
+    best,
+    click.option("--contrast", default=0.05, show_default=True, help="RMS, where white is 1."),
+    click.option("--size", default=32, show_default=True, help="The picture's side, in pixels."),
+    click.option("--steps", default=10, show_default=True, help="0 synthesises nothing."),
+    options.view,
+)
+_analysis(
+    "tuning",
+    "tuning",
+    "Neurons' orientation, frequency and size tuning, as a fitted model predicts it.",
+    model,
+    session,
+    units,
+    best,
+    click.option("--contrast", default=1.0, show_default=True, help="Of the gratings."),
+    click.option("--thorough", is_flag=True, help="Show every disc, and eight phases of each."),
     options.view,
 )

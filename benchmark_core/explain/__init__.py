@@ -1,4 +1,4 @@
-"""The two papers' analyses, each of which gives a table and figures. See docs/explain.md.
+"""Analyses of models and their fits. Each gives a table and figures. See docs/explain.md.
 
 Installed plugins can add their own.
 """
@@ -6,10 +6,12 @@ Installed plugins can add their own.
 from typing import Any
 
 from benchmark_core.explain.drawing import plain, show_field
+from benchmark_core.explain.exciting import exciting_stimuli
 from benchmark_core.explain.fields import receptive_fields
 from benchmark_core.explain.learning import learning_curve
 from benchmark_core.explain.shares import partition
 from benchmark_core.explain.study import Explanation
+from benchmark_core.explain.tuning_curves import tuning
 from benchmark_core.explain.units import best_units
 from benchmark_core.explain.variation import resample, sweep
 from benchmark_core.plugin_api.registry import Registry
@@ -18,6 +20,7 @@ from benchmark_core.plugin_api.specs import AnalysisSpec
 __all__ = [
     "Explanation",
     "best_units",
+    "exciting_stimuli",
     "learning_curve",
     "partition",
     "plain",
@@ -25,6 +28,7 @@ __all__ = [
     "resample",
     "show_field",
     "sweep",
+    "tuning",
 ]
 
 

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+MAX_ROWS = 12
+
 
 def plain(text: object) -> str:
     """Matplotlib would read text between dollar signs as mathematics."""
@@ -21,6 +23,17 @@ def panels(
     axes = figure.subplots(rows, columns, squeeze=False, **options)
     for axis in axes.flat:
         axis.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def unit_rows(
+    title: str, names: Sequence[str], columns: int, size: tuple[float, float], **options: Any
+) -> tuple[Figure, np.ndarray]:
+    """A named row of panels for each unit, or for as many as a page holds."""
+    title += f". The first {MAX_ROWS} are drawn" * (len(names) > MAX_ROWS)
+    figure, axes = panels(title, min(len(names), MAX_ROWS), columns, size, **options)
+    for axis, name in zip(axes[:, 0], names, strict=False):
+        axis.set_ylabel(plain(name), fontsize=8, rotation=0, ha="right", va="center")
     return figure, axes
 
 

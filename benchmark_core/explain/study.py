@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -104,9 +105,11 @@ def one_row(choice: ModelChoice, model: RequestedModel) -> tuple[str, RequestedM
     )
 
 
-def within(what: str, value: Any, low: int, high: int) -> None:
-    if not (isinstance(value, int | np.integer) and low <= value <= high):
-        raise InputError(f"{what} must be a whole number from {low:,} to {high:,}, not {value!r}.")
+def within(what: str, value: Any, low: float, high: float) -> None:
+    """Refuse an option that is out of its range. Whole limits ask for a whole number."""
+    kind, words = (Integral, "a whole number") if isinstance(low, int) else (Real, "a number")
+    if not isinstance(value, kind) or not low <= float(value) <= high:
+        raise InputError(f"{what} must be {words} from {low:,} to {high:,}, not {value!r}.")
 
 
 def chosen_layers(model: RequestedModel) -> list[str]:
