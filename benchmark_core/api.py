@@ -17,7 +17,7 @@ from benchmark_core.protocol.fit import FittedModel, fit_model
 from benchmark_core.report.board import Leaderboard, leaderboard_folder
 from benchmark_core.results.folder import stored_results
 from benchmark_core.results.merge import comparable
-from benchmark_core.results.result import FAILED, Result
+from benchmark_core.results.result import FAILED
 from benchmark_core.running.dispatch import Dispatcher
 from benchmark_core.running.fetching import fetch_if_missing
 from benchmark_core.running.runner import run_selection
@@ -91,10 +91,11 @@ def run(
             log.warning("%s", error)
             unfetched = True
     finished = run_selection(selection, dispatcher, folder, device, cache, progress)
-    if folder:
-        _whole_folder(folder, finished.results).write(folder)
     code = finished.exit_code or (Unavailable.exit_code if unfetched else 0)
-    return Run(finished.results, code, finished.traces)
+    board = Run(finished.results, code, finished.traces)
+    if folder:
+        _whole_folder(folder, board).write(folder)
+    return board
 
 
 def fit(
@@ -162,9 +163,13 @@ def load_stimuli(
     return stimuli.ids, stimuli.batch(np.arange(len(stimuli)), input or Input(color=None))
 
 
-def _whole_folder(folder: Path, new: Sequence[Result]) -> Leaderboard:
+def _whole_folder(folder: Path, run: Run) -> Leaderboard:
     """All of a folder's results that can stand beside the newest, with a note on any other."""
-    stored = sorted(stored_results(folder), key=lambda result: result.provenance.created)[::-1]
+    new = run.results
+    stored = stored_results(folder, new)
+    if set(map(id, stored)) == set(map(id, new)):
+        return run  # so that it is ranked only once
+    stored = sorted(stored, key=lambda result: result.provenance.created)[::-1]
     ours = {(result.dataset.label, result.model.label) for result in new if result.has_scores}
     stored.sort(key=lambda result: (result.dataset.label, result.model.label) not in ours)
     kept, outdated = comparable(stored)

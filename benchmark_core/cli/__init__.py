@@ -1,5 +1,7 @@
 """The `v1bench` command. Subcommands import what they need late, so that it starts fast."""
 
+import atexit
+import gc
 import logging
 import sys
 from typing import Any
@@ -47,6 +49,9 @@ class _Commands(click.Group):
 def main() -> None:
     """Score models of early visual cortex against recordings."""
     logging.basicConfig(format="Warning: %(message)s")
+    # Python would spend a tenth of a short command searching its libraries' objects for garbage.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 for _command in (

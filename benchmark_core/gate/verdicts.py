@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtr
-from scipy.stats import false_discovery_control
 
 from benchmark_core.errors import InputError
 from benchmark_core.gate.baseline import KEPT_DRAWS, RunRecord, ScoreRecord, score_record
 from benchmark_core.gate.rerun import Rerun
 from benchmark_core.results.result import FAILED, OK, UNAVAILABLE, Score
 from benchmark_core.scoring.bootstrap import standard_error
+from benchmark_core.scoring.comparison import benjamini_hochberg
 
 MOVED, WORSE, MISSING, INCOMPARABLE = "moved", "worse", "missing", "not comparable"
 EXIT_CODES = {OK: 0, MOVED: 1, WORSE: 1, MISSING: 3, FAILED: 3, UNAVAILABLE: 3, INCOMPARABLE: 4}
@@ -70,7 +70,7 @@ def judge(
         # Only the rows that moved are tested: the others would just dilute the correction.
         moved = [k for k, verdict in enumerate(verdicts) if verdict.state == MOVED]
         p = np.array([_p_worse(*judged[k], margin) for k in moved])
-        for k, value, worse in zip(moved, p, false_discovery_control(p) <= 0.05, strict=True):
+        for k, value, worse in zip(moved, p, benjamini_hochberg(p) <= 0.05, strict=True):
             detail = f"p = {value:.2g} for a loss past {margin:g}"
             verdicts[k] = replace(verdicts[k], state=WORSE if worse else OK, detail=detail)
     return verdicts

@@ -3,7 +3,7 @@
 import logging
 import re
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -40,9 +40,13 @@ def load_results(*folders: str | Path) -> list[Result]:
     return results
 
 
-def stored_results(folder: Path) -> list[Result]:
-    """Those of this folder alone. One that can't be read is reported, and stops no run."""
-    return list(_read(folder.glob("results/*/*.npz")).values())
+def stored_results(folder: Path, known: Sequence[Result] = ()) -> list[Result]:
+    """Those of this folder alone. One that can't be read is reported, and stops no run.
+
+    `known` were read from it just now, and are not read again.
+    """
+    read = {own.file: own for own in known if own.file}
+    return list(_read(folder.absolute().glob("results/*/*.npz"), known=read).values())
 
 
 def label_for(info: DatasetInfo, names: Sequence[str], folder: Path | None) -> str:
@@ -134,13 +138,18 @@ def _same_model_and_data(new: Result, old: Result) -> bool:
     return all(np.linalg.norm(a - b) <= 0.01 * np.linalg.norm(b) for a, b in pairs)
 
 
-def _read(paths: Iterable[Path], strict: bool = False, glance: bool = False) -> dict[Path, Result]:
+def _read(
+    paths: Iterable[Path],
+    strict: bool = False,
+    glance: bool = False,
+    known: Mapping[Path, Result] | None = None,
+) -> dict[Path, Result]:
     """A file is a result if it has a result's name or header. A copy yields to its original."""
     results = {}
     for path in sorted(paths):
         if re.fullmatch(r"[\w-]+\.[0-9a-f]{8}\.npz", path.name) or _has_header(path):
             try:
-                results[path] = load_result(path, glance)
+                results[path] = (known or {}).get(path) or load_result(path, glance)
             except V1benchError as error:
                 if strict:
                     raise

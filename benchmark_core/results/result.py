@@ -177,6 +177,12 @@ class Result:
         return any(score.status == OK for score in self.scores)
 
     @property
+    def file(self) -> Path | None:
+        """Where it was read from, if that was a file."""
+        source = self.arrays.path if isinstance(self.arrays, _StoredArrays) else None
+        return source if isinstance(source, Path) else None
+
+    @property
     def whole_model(self) -> str:
         """The label that all layers of one model share."""
         return label(self.model.name, "", self.model.params)

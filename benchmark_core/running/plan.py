@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from benchmark_core.running.cache import Cache
 from benchmark_core.running.choices import Choice, DatasetChoice, ModelChoice
 from benchmark_core.running.job import Job, JobResult
 from benchmark_core.running.model_fingerprint import ModelFingerprint, declared
+from benchmark_core.running.outline import store_outline, stored_outline
 from benchmark_core.running.selection import Selection
 
 log = logging.getLogger("v1bench")
@@ -23,11 +25,15 @@ log = logging.getLogger("v1bench")
 
 @dataclass
 class Task:
-    """A job, the data that it runs on, and its result once there is one."""
+    """A job, with its data if it has to run, and its result once there is one.
+
+    `loads` is False if its dataset is missing or broken.
+    """
 
     job: Job
     dataset: DatasetChoice
-    data: PreparedDataset | None
+    loads: bool
+    data: PreparedDataset | None = None
     result: JobResult | None = None
 
     def look_up(self, found: ModelFingerprint | JobResult) -> None:
@@ -53,12 +59,15 @@ def plan(
     labels, taken = Counter(dataset.info.label for dataset in selection.datasets), set[str]()
     tasks = []
     for dataset in selection.datasets:
-        data, info, problem, cells = None, dataset.info, None, [("", ALL)]
+        load = partial(dataset.load, cache=cache)
+        data, problem = None, None
         try:
-            data, info = dataset.load(cache=cache)
-            cells = [(area, subset) for area in data.areas for subset in data.subsets]
+            if not (outline := stored_outline(dataset, cache)):
+                data, info = load()
+                outline = store_outline(dataset, data, info, cache)
+            info, cells = outline
         except (Unavailable, ContractError) as error:
-            problem = error
+            problem, info, cells = error, dataset.info, [("", ALL)]
         info = _distinct(info, dataset, labels[info.label] > 1, taken, folder)
         taken.add(info.label)
         for model, fingerprint in zip(selection.models, fingerprints, strict=True):
@@ -67,11 +76,13 @@ def plan(
                 dict.fromkeys(e.origin.name for e in entries if e.origin and e.origin.file)
             )
             job = Job(model, info, cells, files, device, cache, memory)
-            tasks.append(task := Task(job, dataset, data))
+            tasks.append(task := Task(job, dataset, loads=not problem))
             if isinstance(found := problem or fingerprint, Exception):
                 task.result = job.failure(found)
             elif found is not None:
                 task.look_up(found)
+            if not task.result:
+                task.data = data = data or load()[0]
     # A worker serves one plugin, and is sent each dataset once.
     order = [model.origin for model in selection.models]
     return sorted(tasks, key=lambda task: order.index(task.job.model.origin))

@@ -84,7 +84,7 @@ def _exit_code(finished: Sequence[tuple[Task, list[Result]]], selection: Selecti
             task.job.model,
             {row.model.layer for row in rows if row.status == UNAVAILABLE},
         )
-        if task.data is None:
+        if not task.loads:
             missed = task.dataset.named
         else:
             wholly = len(absent) == len(rows)

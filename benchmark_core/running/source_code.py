@@ -2,8 +2,9 @@
 
 import ast
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
@@ -45,7 +46,7 @@ def read_code(start: Iterable[str | Path], folder: Path | None, own: str) -> Cod
             code.modules[name] = path
             if path.suffix == ".py":
                 package = name if path.stem == "__init__" else name.rpartition(".")[0]
-                pending += _imports(path, package)
+                pending += _imports(path, path.read_bytes(), package)
     return code
 
 
@@ -60,15 +61,17 @@ def harness_files() -> list[Path]:
     return sorted(f for f in files if f.relative_to(CORE).parts[0] not in _NOT_SCORING)
 
 
-def _imports(path: Path, package: str) -> Iterator[str]:
-    for node in ast.walk(ast.parse(path.read_bytes(), path)):
+@lru_cache(maxsize=1024)  # a package's models share most of their modules
+def _imports(path: Path, source: bytes, package: str) -> tuple[str, ...]:
+    names: list[str] = []
+    for node in ast.walk(ast.parse(source, path)):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             base = package.rsplit(".", node.level - 1)[0] if node.level else ""
             if module := ".".join(filter(None, (base, node.module))):
-                yield module
-                yield from (f"{module}.{alias.name}" for alias in node.names)
+                names += [module, *(f"{module}.{alias.name}" for alias in node.names)]
+    return tuple(names)
 
 
 def _locate(name: str, folder: Path | None) -> Path | None:

@@ -48,11 +48,9 @@ class Comparison:
     @cached_property
     def adjusted(self) -> np.ndarray:
         """`p`, corrected for the M (M - 1) / 2 pairs by Benjamini and Hochberg's method."""
-        from scipy.stats import false_discovery_control
-
         adjusted = np.ones_like(self.p)
         pairs = np.triu_indices(len(self.scores), 1)
-        adjusted[pairs] = adjusted.T[pairs] = false_discovery_control(self.p[pairs])
+        adjusted[pairs] = adjusted.T[pairs] = benjamini_hochberg(self.p[pairs])
         return adjusted
 
     @cached_property
@@ -78,6 +76,14 @@ class Comparison:
         """These models alone, so that only their pairs are corrected for."""
         kept = np.ix_([*models, -1], [*models, -1])
         return Comparison(self.scores[list(models)], self.errors[kept], self.freedom[kept])
+
+
+def benjamini_hochberg(p: np.ndarray) -> np.ndarray:
+    """Adjusted p values. SciPy has this too, but importing it takes a third of a cached run."""
+    order = np.argsort(p)[::-1]
+    adjusted = np.empty(len(p))
+    adjusted[order] = np.minimum.accumulate(p[order] * len(p) / np.arange(len(p), 0, -1))
+    return adjusted
 
 
 def compare(

@@ -10,6 +10,7 @@ import pytest
 
 import benchmark_core as bc
 from benchmark_core.running.cache import Cache
+from v1bench_datasets.simulated import macaque
 
 
 @pytest.fixture
@@ -236,3 +237,16 @@ def test_a_setting_that_a_tiny_fit_cannot_show_is_noticed(project, run, recordin
     project("batch.txt", "64")
     after, computed = run()
     assert computed and after < before - 0.03
+
+
+def test_a_shipped_simulation_is_made_only_for_a_job_that_has_to_run(monkeypatch):
+    made, load = [], macaque.load
+    monkeypatch.setattr(macaque, "load", lambda seed=0: made.append(seed) or load(seed))
+
+    def run(model, seed=0):
+        options = {"metrics": "validation_r", "view": "full", "progress": False}
+        return bc.run(model, f"simulated-macaque[seed={seed}]", **options).table
+
+    assert run("noise").equals(run("noise")) and made == [0]
+    assert run("pixels[size=4]").score.notna().all() and made == [0, 0]
+    assert not run("noise", seed=1).equals(run("noise")) and made == [0, 0, 1]

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from benchmark_core.scoring.bootstrap import draw_counts, half_width
-from benchmark_core.scoring.comparison import compare, overall, reaches_band
+from benchmark_core.scoring.comparison import benjamini_hochberg, compare, overall, reaches_band
 from benchmark_core.scoring.correlation import weighted_pearson
 from benchmark_core.scoring.rdm import correlation_rdm, pairs_between
 from benchmark_core.scoring.rdm_match import rdm_match
@@ -139,3 +139,9 @@ def test_the_band_is_judged_on_paired_draws_and_only_if_it_is_above_zero():
     draws = scores[:, None] + shared + random.normal(0, 0.01, (3, 1000))
     assert reaches_band(scores, draws, 0.6, 0.6 + shared, 30) == ["yes", "within error", "no"]
     assert reaches_band(scores, draws, 0.1, 0.1 + shared, 30) == ["", "", ""]
+
+
+@pytest.mark.parametrize("count", [0, 1, 7, 200])
+def test_the_correction_equals_scipys(count):
+    p = np.random.default_rng(count).random(count).round(2) ** 3  # with ties
+    np.testing.assert_allclose(benjamini_hochberg(p), stats.false_discovery_control(p))
