@@ -139,7 +139,7 @@ _analysis(
     session,
     units,
     best,
-    click.option("--contrast", default=1.0, show_default=True, help="Of the gratings."),
-    click.option("--thorough", is_flag=True, help="Show every disc, and eight phases of each."),
+    click.option("--contrast", type=float, help="Up to 1. By default, like the stimuli's."),
+    click.option("--quick", is_flag=True, help="Fewer gratings, and rougher curves."),
     options.view,
 )

@@ -14,7 +14,6 @@ from benchmark_core.explain.drawing import unit_rows
 from benchmark_core.explain.neurons import Neurons
 from benchmark_core.explain.study import Explanation, Plugins, Study, imported, one_row, within
 from benchmark_core.plugin_api.models import Input
-from benchmark_core.scoring.splits import spread
 from benchmark_core.scoring.synthesis import most_exciting
 
 TOP = 4  # stimuli of each kind
@@ -90,7 +89,10 @@ def exciting_stimuli(
     arrays = {key: getattr(neurons.recorded, key)[chosen] for key in ("area", "unit")}
     arrays |= {SYNTHESISED: np.array(frames)} if steps else {}
     figures = {"exciting": _figure(title, neurons, found)}
-    return Explanation("exciting", _summary(title, table, contrast), table, figures, arrays)
+    usual = found.usual_contrast.mean() if "usual_contrast" in found else np.nan
+    return Explanation(
+        "exciting", _summary(title, table, contrast, usual, neurons.note), table, figures, arrays
+    )
 
 
 def _top_stimuli(neurons: Neurons, unit: int) -> Iterator[dict[str, Any]]:
@@ -126,22 +128,19 @@ def _synthesise(
     nothing = np.full(stimuli.shape, np.nan, np.float32)
     if neurons.model.first.stimulus_ids is not None:
         return {"note": STORED}, nothing
-    screen = neurons.screen(neurons.views[unit])
+    screen = neurons.screens[neurons.views[unit]]
     scale = min(1, ascent.size / max(screen.shape))
     sides = [(side, max(1, round(scale * side))) for side in screen.shape]
     down, across = (_resizer(small, side) for side, small in sides)
     to_rows, to_columns = (_resizer(side, small) for side, small in sides)
 
-    def small(rows: Any) -> list[np.ndarray]:
-        whole = (stimuli.batch(np.array([row]), Input(square=False))[0] for row in rows)
-        return [to_rows @ image[screen.place] @ to_columns.T for image in whole]
-
     def respond(pictures: np.ndarray) -> np.ndarray:
         batches = np.split(pictures, range(screen.batch, len(pictures), screen.batch))
         return np.hstack([screen.respond(down @ own @ across.T)[:, unit] for own in batches])
 
-    grey = float(np.mean(small(spread(neurons.recorded.stimuli, 50))))
-    found = most_exciting(respond, small(starts), grey, ascent.contrast, ascent.steps)
+    grey, usual = screen.levels
+    pictures = [to_rows @ screen.stimulus(row) @ to_columns.T for row in starts]
+    found = most_exciting(respond, pictures, grey, ascent.contrast, ascent.steps)
     if found is None:
         return {"note": NO_GRADIENT}, nothing
     picture, settled = found
@@ -149,6 +148,7 @@ def _synthesise(
         "predicted": respond(picture[None])[0],
         "note": "" if settled else UNSETTLED,
         "picture": picture - grey,
+        "usual_contrast": usual,
     }
     return row, screen.frames((down @ picture @ across.T).clip(0, 1)[None])[0]
 
@@ -159,27 +159,29 @@ def _resizer(old: int, new: int) -> np.ndarray:
     return np.array(identity.resize((old, new), Image.Resampling.BILINEAR))
 
 
-def _summary(title: str, table: pd.DataFrame, contrast: float) -> str:
+def _summary(title: str, table: pd.DataFrame, contrast: float, usual: float, about_r: str) -> str:
     keys = ["area", "unit"]
     first = {kind: own.set_index(keys) for kind, own in table[table["rank"] == 1].groupby("kind")}
     top = first[PREDICTED]
     shown = top[["r", "stimulus", "predicted", "recorded"]].rename(columns={"stimulus": PREDICTED})
     shown[RECORDED] = first[RECORDED].stimulus
     notes = [
-        "r is validation r, as `run` scores it. The top predicted are of the held-out stimuli,",
-        "by their held-out predictions. The top recorded are of all, and noise helps pick them.",
+        about_r,
+        "The top predicted are of the held-out stimuli, by their held-out predictions.",
+        "The top recorded are of all the stimuli, and noise helps to pick them.",
     ]
     if SYNTHESISED in first:
         made = first[SYNTHESISED]
         shown[SYNTHESISED] = made.predicted
         if made.predicted.notna().any():
             notes += [
-                f"`{SYNTHESISED}` is the prediction for a picture of RMS contrast {contrast:g}, by "
-                "the model as `fit` fits it.\nNo recording confirms it."
+                f"`{SYNTHESISED}` is the prediction for a picture of RMS contrast {contrast:g}, "
+                f"where the stimuli have {usual:.2g}.\nIt is by the model as `fit` fits it, and no "
+                "recording confirms it."
             ]
         for note, own in made[made.note != ""].groupby("note"):
             what = "The picture is" if note == UNSETTLED else "Nothing was synthesised, as"
-            notes.append(f"{what} {note}: {some(own.index.get_level_values('unit'), 6)}.")
+            notes.append(f"{what} {note}:\n{some(own.index.get_level_values('unit'), 6)}.")
     return "\n".join([title, shown.to_string(float_format="{:.3g}".format, na_rep="-"), *notes])
 
 

@@ -14,14 +14,17 @@ from benchmark_core.data.view import WHOLE, View
 from benchmark_core.errors import unknown
 from benchmark_core.explain.study import Study
 from benchmark_core.plugin_api.metric import Predicted
+from benchmark_core.plugin_api.models import Input
 from benchmark_core.protocol.evaluate import evaluate
 from benchmark_core.protocol.fit import FittedModel, fit_model, sessions_for
 from benchmark_core.protocol.requested_model import RequestedModel
 from benchmark_core.protocol.workspace import Workspace
 from benchmark_core.results.scored import UNIT_LABELS
 from benchmark_core.scoring.correlation import pearson
+from benchmark_core.scoring.splits import spread
 
 FRAME_PIXELS = 1 << 25  # held at once
+SAMPLE = 100  # stimuli, for their usual grey and contrast
 
 
 @dataclass(frozen=True)
@@ -104,8 +107,15 @@ class Neurons:
         chosen = f". The {len(units)} best predicted of {len(self.r)} units"
         return f"session {self.session}" + seen * (views != {WHOLE}) + chosen * (not self.named)
 
-    def screen(self, view: View) -> "Screen":
-        return Screen(self.fitted, self.data, view)
+    @property
+    def note(self) -> str:
+        """For a summary, since the r of units that were picked for it flatters."""
+        typical = f"The mean of all {len(self.r)} units is {self.r.mean():.2f}."
+        return f"r is validation r, as `run` scores it. {typical}"
+
+    @cached_property
+    def screens(self) -> dict[View, "Screen"]:
+        return {view: Screen(self.fitted, self.data, view) for view in set(self.views)}
 
 
 @dataclass(frozen=True)
@@ -135,10 +145,20 @@ class Screen:
         """How many pictures to hold at once."""
         return max(1, FRAME_PIXELS // math.prod(self.data.stimuli.shape))
 
+    @cached_property
+    def levels(self) -> tuple[float, float]:
+        """The stimuli's mean grey in the view, and the mean of their SDs there: their contrast."""
+        (sessions,) = self.data.session_groups
+        sample = [self.stimulus(row) for row in spread(sessions.stimuli, SAMPLE)]
+        return float(np.mean(sample)), float(np.std(sample, axis=(1, 2)).mean())
+
+    def stimulus(self, row: int) -> np.ndarray:
+        """One of the dataset's stimuli as a picture."""
+        return self.data.stimuli.batch(np.array([row]), Input(square=False))[0][self.place].copy()
+
     def frames(self, pictures: np.ndarray) -> np.ndarray:
-        """Pictures, (picture, *shape), as whole images on the dataset's background."""
-        stimuli = self.data.stimuli
-        frames = np.full((len(pictures), *stimuli.shape), stimuli.background, np.float32)
+        """Pictures, (picture, *shape), as whole images. The model sees nothing of the rest."""
+        frames = np.full((len(pictures), *self.data.stimuli.shape), self.levels[0], np.float32)
         frames[:, *self.place] = pictures
         return frames
 

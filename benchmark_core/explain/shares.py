@@ -91,8 +91,8 @@ def partition(
         ],
         columns=["area", "A", "B", "part", "r2", "ci_low", "ci_high"],
     )
-    for area, own in area_scores(fits, data, validation_r, readout).items():
-        table.loc[(table.area == area) & table.part.isin(FITS), "validation_r"] = own.values[:, 0]
+    for area, r in area_scores(fits, data, validation_r, readout).items():
+        table.loc[(table.area == area) & table.part.isin(FITS), "validation_r"] = r.values[:, 0]
 
     title = f"A = {names[0]} and B = {names[1]}, on {study.title}"
     arrays = _by_unit(fits, data)
@@ -177,7 +177,7 @@ def _cross_validate(
             new = [layer.inputs(held_out, training) for layer, _ in pair]
             predictions = [fit.centred(own) for (_, fit), own in zip(pair, new, strict=True)]
             predictions.append(banded_ridge(grams, responses[view], groups).centred(new))
-            centred[:, *np.ix_(sessions.fold == fold, columns)] = predictions
+            centred[:, np.flatnonzero(sessions.fold == fold)[:, None], columns] = predictions
     return [Predicted(own, means, sessions.fold) for own in centred]
 
 

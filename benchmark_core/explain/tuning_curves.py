@@ -16,6 +16,7 @@ from benchmark_core.scoring.gratings import GREY, ORIENTATIONS, PHASES
 from benchmark_core.scoring.tuning import TuningCurves
 from benchmark_core.scoring.tuning_probe import MIN_SIDE, measure_tuning
 
+MIN_CONTRAST = 0.01
 LENGTHS = ["summation_diameter", "surround_diameter"]
 # The summary's columns, from the table's.
 HEADINGS = {
@@ -36,8 +37,8 @@ def tuning(
     session: str | None = None,
     units: Sequence[Any] = (),
     best: int = 6,
-    contrast: float = 1.0,
-    thorough: bool = False,
+    contrast: float | None = None,
+    quick: bool = False,
     view: str = "auto",
     plugins: Plugins = (),
 ) -> Explanation:
@@ -46,9 +47,10 @@ def tuning(
     session, units, best
         By default the first session, and its `best` best predicted units.
     contrast
-        The gratings' Michelson contrast, up to 1.
-    thorough
-        Show every disc, and eight phases of every grating. It takes several times as long.
+        The gratings' Michelson contrast, up to 1. By default their RMS contrast is the stimuli's,
+        since a fit says little about contrasts that it never saw.
+    quick
+        Show three phases of a grating in place of eight, and fewer discs. The curves are rougher.
 
     The `table` has each unit's validation r, the `x` and `y` of its field in the dataset's pixels,
     and its properties. Lengths are in degrees if the dataset gives them, and else in its pixels.
@@ -57,9 +59,10 @@ def tuning(
     >>> tuning("bwt", "simulated-macaque").table
     """
     within("best", best, 1, 10**6)
-    within("contrast", contrast, 0.01, 1.0)
+    if contrast is not None:
+        within("contrast", contrast, MIN_CONTRAST, 1.0)
     study = Study.of([model], dataset, plugins, view)
-    stimuli, found = study.data.stimuli, {}
+    stimuli, found = study.data.stimuli, dict[int, tuple[TuningCurves, np.ndarray]]()
     with imported(study.models[0]) as requested:
         if requested.first.stimulus_ids is not None:
             raise InputError(
@@ -68,9 +71,12 @@ def tuning(
             )
         neurons = Neurons.of(*one_row(study.models[0], requested), study, session, units)
         chosen = neurons.choose(best)
+        if contrast is None:  # a grating's SD is its amplitude over the root of 2
+            deviation = np.mean([screen.levels[1] for screen in neurons.screens.values()])
+            contrast = round(float(np.clip(deviation * 2**0.5 / GREY, MIN_CONTRAST, 1)), 2)
         for seen in sorted(set(neurons.views[chosen])):
             own = [unit for unit in chosen if neurons.views[unit] == seen]
-            curves, centres = _measure(neurons.screen(seen), own, contrast, thorough)
+            curves, centres = _measure(neurons.screens[seen], own, contrast, not quick)
             found |= {unit: (curves.of(slice(k, k + 1)), centres[k]) for k, unit in enumerate(own)}
     each, centres = [found[u][0] for u in chosen], np.array([found[u][1] for u in chosen])
 
@@ -83,15 +89,17 @@ def tuning(
     driven = np.concatenate([own.driven for own in each])
     centres[~driven] = np.nan
     table = neurons.labels(chosen).assign(driven=driven, x=centres[:, 1], y=centres[:, 0])
-    table = table.join(properties).assign(length_unit=length)
+    table = table.join(properties).assign(length_unit=length, contrast=contrast)
     arrays = {key: getattr(neurons.recorded, key)[chosen] for key in ("area", "unit")}
     arrays |= _arrays(each, pixel)
 
-    title = f"Predicted tuning: {neurons.label} on {study.title}, "
+    title = f"Predicted tuning at contrast {contrast:g}: {neurons.label} on {study.title}, "
     title += neurons.describe(chosen)
     names = [neurons.caption(unit) for unit in chosen]
     figures = {"tuning": _figure(title, names, table, arrays, length)}
-    return Explanation("tuning", _summary(title, table, length, contrast), table, figures, arrays)
+    return Explanation(
+        "tuning", _summary(title, table, length, neurons.note), table, figures, arrays
+    )
 
 
 def _measure(
@@ -127,16 +135,16 @@ def _arrays(each: Sequence[TuningCurves], pixel: float) -> dict[str, np.ndarray]
     return {name: pd.DataFrame(own).to_numpy(float) for name, own in rows.items()}
 
 
-def _summary(title: str, table: pd.DataFrame, length: str, contrast: float) -> str:
+def _summary(title: str, table: pd.DataFrame, length: str, note: str) -> str:
     shown = table.set_index(["area", "unit"])[["r", *HEADINGS]].rename(columns=HEADINGS)
     lines = [
         title,
-        shown.to_string(float_format="{:.3g}".format, na_rep="-"),
-        f"Angles are in degrees, with 0 for horizontal bars. Frequency is in cycles per {length}, "
-        f"and diameter in {length}s.",
-        "r is validation r, as `run` scores it. All else is what the model, as `fit` fits it, "
-        f"predicts for gratings\nof contrast {contrast:g}. No recording confirms that, and it says "
-        "little of a neuron whose r is low.",
+        shown.round(4).to_string(float_format="{:.3g}".format, na_rep="-"),
+        f"Horizontal bars are at 0 degrees. Diameter is in {length}s, and frequency in cycles per "
+        f"{length}.",
+        note,
+        "All else is predicted by the model as `fit` fits it. No recording confirms that, and it "
+        "says little\nof a neuron whose r is low.",
     ]
     if not table.driven.all():
         silent = some(table.unit[~table.driven], 6)
