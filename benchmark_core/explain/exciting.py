@@ -24,6 +24,7 @@ STORED = "the model is stored features, which can't be shown a new image"
 NO_GRADIENT = (
     f"the prediction is not differentiable, or is flat, at each of its top {STARTS} stimuli"
 )
+NOTHING = {"stimulus": "", "note": ""} | dict.fromkeys(("recorded", "usual_contrast"), np.nan)
 UNSETTLED = "still improving at the last step, so raise --steps"
 
 
@@ -78,18 +79,17 @@ def exciting_stimuli(
                 row, frame = _synthesise(neurons, unit, starts, _Ascent(contrast, size, steps))
                 own.insert(0, {"kind": SYNTHESISED, "rank": 1, **row})
                 frames.append(frame)
-            rows += [{"number": unit, **row} for row in own]
+            rows += [{"number": unit, **NOTHING, **row} for row in own]
     found = pd.DataFrame(rows)
 
     columns = ["kind", "rank", "stimulus", "predicted", "recorded", "note"]
-    table = neurons.labels(found.number.tolist()).join(found.reindex(columns=columns))
-    table = table.assign(stimulus=table.stimulus.fillna(""), note=table.note.fillna(""))
+    table = neurons.labels(found.number.tolist()).join(found[columns])
     title = f"Most exciting stimuli: {neurons.label} on {study.title}, "
     title += neurons.describe(chosen)
     arrays = {key: getattr(neurons.recorded, key)[chosen] for key in ("area", "unit")}
     arrays |= {SYNTHESISED: np.array(frames)} if steps else {}
     figures = {"exciting": _figure(title, neurons, found)}
-    usual = found.usual_contrast.mean() if "usual_contrast" in found else np.nan
+    usual = found.usual_contrast.mean()
     return Explanation(
         "exciting", _summary(title, table, contrast, usual, neurons.note), table, figures, arrays
     )

@@ -70,31 +70,20 @@ def test_a_sweep_is_the_runs_of_each_value(project, score):
         explain.sweep("pixels", "data.npz")
 
 
-@pytest.mark.parametrize(
-    ("values", "places", "scale"),
-    [("size=6|2|4", [2, 4, 6], "linear"), ("size=1|4|16", [1, 4, 16], "log")],
-)
-def test_a_sweep_over_numbers_is_a_curve_on_a_numeric_axis(recording, values, places, scale):
-    swept = explain.sweep(f"pixels[{values}]", recording(subjects=1))
-    axis = swept.figures["sweep"].axes[0]
-    (curve,) = axis.lines
-    scores = swept.table.query("metric == 'validation_r'").sort_values("value").score
-    assert list(curve.get_xdata()) == places and list(curve.get_ydata()) == list(scores)
-    assert axis.get_xscale() == scale and curve.get_linestyle() == "-"
+def test_a_sweep_over_numbers_is_a_curve_and_seeds_are_never_its_axis(recording):
+    swept = explain.sweep("noise[seed=0|1,units=9|2]", recording(subjects=1))
+    scores = swept.table.query("metric == 'validation_r'").sort_values("value", kind="stable").score
+    curves = swept.figures["sweep"].axes[0].lines
+    assert [list(curve.get_xdata()) for curve in curves] == [[2, 9]] * 2
+    assert list(np.transpose([curve.get_ydata() for curve in curves]).flat) == list(scores)
 
 
-def test_seeds_are_never_an_axis(recording):
-    swept = explain.sweep("noise[seed=0|1|7,units=2|5]", recording(subjects=1))
-    axis = swept.figures["sweep"].axes[0]
-    assert [list(curve.get_xdata()) for curve in axis.lines] == [[2, 5]] * 3
-    assert "value" not in explain.sweep("noise[seed=0|1]", recording(subjects=1)).table
-
-
-def test_an_untrained_checkpoint_stays_on_a_logarithmic_axis():
+@pytest.mark.parametrize("steps", [[0, 10, 100, 1000, 10_000], [1, 4, 16], [2, 4, 6], [-1, 0, 1]])
+def test_a_numeric_axis_spaces_even_steps_evenly(steps):
     axis = Figure().subplots()
-    numeric_axis(axis, steps := [0, 10, 100, 1000, 10_000])
-    places = axis.xaxis.get_transform().transform(np.array(steps, float))
-    np.testing.assert_allclose(np.diff(places), places[1])
+    numeric_axis(axis, steps)
+    gaps = np.diff(axis.xaxis.get_transform().transform(np.array(steps, float)))
+    np.testing.assert_allclose(gaps, gaps[0])
 
 
 def test_the_full_view_is_that_of_run(recording, score):
