@@ -5,6 +5,7 @@ A model only has to predict: its gradient is measured by changing one pixel at a
 """
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
@@ -24,26 +25,32 @@ def most_exciting(
     The ascent is from the first of `starts` at which the response has a gradient. If it has one at
     none of them, being flat or erratic there, the result is None.
     """
-
-    def fixed(pattern: np.ndarray) -> np.ndarray:
-        return at_contrast(pattern, grey, contrast)
-
-    for picture in (fixed(start - grey) for start in starts):
-        if _holds(slope := gradient(respond, picture), respond, picture):
+    fixed = partial(at_contrast, grey=grey, contrast=contrast)
+    for start in (fixed(own - grey) for own in starts):
+        if _holds(slope := gradient(respond, start), respond, start):
             break
     else:
         return None
     # The first step keeps nothing of the start, or what the unit ignores would stay in the picture.
-    options = np.array([fixed(slope), fixed(-slope)])
-    blank, *responses = respond(np.array([np.full_like(picture, grey), *options]))
-    picture, response = options[np.argmax(responses)], max(responses)
-    for _ in range(steps - 1):
+    leaps = np.array([fixed(slope), fixed(-slope)])
+    picture, settled = _climb(respond, leaps[respond(leaps).argmax()], grey, contrast, steps - 1)
+    reached, at_start = respond(np.array([picture, start]))
+    # A very selective unit may never recover from that leap.
+    return (
+        (picture, settled) if reached >= at_start else _climb(respond, start, grey, contrast, steps)
+    )
+
+
+def _climb(
+    respond: Respond, picture: np.ndarray, grey: float, contrast: float, steps: int
+) -> tuple[np.ndarray, bool]:
+    """Each step goes as far towards the gradient, at the same contrast, as does most good."""
+    blank, response = respond(np.array([np.full_like(picture, grey), picture]))
+    for _ in range(steps):
         if not (slope := gradient(respond, picture)).any():
             return picture, True
-        goal = fixed(slope)
-        options = np.array(
-            [fixed(picture + stride * (goal - picture) - grey) for stride in STRIDES]
-        )
+        way = at_contrast(slope, grey, contrast) - picture
+        options = np.array([at_contrast(picture + k * way - grey, grey, contrast) for k in STRIDES])
         gain = (tried := respond(options)).max() - response
         if gain > 0:
             picture, response = options[tried.argmax()], tried.max()

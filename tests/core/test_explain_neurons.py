@@ -82,6 +82,17 @@ def test_the_ascent_finds_a_quadratic_cells_leading_eigenvector():
     assert not most_exciting(respond, [start], 0.5, 0.1, steps=1)[1]
 
 
+def test_the_picture_is_never_worse_than_its_start():
+    target, other = np.random.default_rng(0).normal(size=(2, 6, 6))
+    target, start = at_contrast(target, 0.5, 0.1), at_contrast(target + 0.3 * other, 0.5, 0.1)
+
+    def respond(pictures):  # silent unless the picture is close to the target
+        return np.maximum(0.1 - np.square(pictures - target).sum(axis=(-2, -1)), 0)
+
+    picture, _ = most_exciting(respond, [start], 0.5, 0.1, steps=10)
+    assert respond(start) < 0.08 and respond(picture) > 0.095
+
+
 def test_contrast_holds_where_the_picture_clips():
     picture = at_contrast(FILTERS[0], 0.3, 0.15)
     assert (picture.min(), picture.max()) == (0, 1)
