@@ -8,13 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter
 
-from benchmark_core.data.prepared import PreparedDataset
-from benchmark_core.data.view import View
 from benchmark_core.explain.drawing import field_grid
 from benchmark_core.explain.neurons import Neurons
 from benchmark_core.explain.study import Explanation, Plugins, Study, chosen_layers, imported
 from benchmark_core.plugin_api.models import Input
-from benchmark_core.protocol.fit import FittedModel, training_rows
+from benchmark_core.protocol.fit import training_rows
 from benchmark_core.request import label
 from benchmark_core.scoring.ridge import kernel_ridge
 
@@ -52,9 +50,7 @@ def receptive_fields(
                 scores[name], fitted = neurons.r, neurons.fitted
                 has_fields = model.first.encodes and hasattr(fitted.model, "receptive_fields")
                 fields[name] = (
-                    fitted.model.receptive_fields()
-                    if has_fields
-                    else _linearise(fitted, neurons.data, neurons.views[0])
+                    fitted.model.receptive_fields() if has_fields else _linearise(neurons)
                 )
 
     names = neurons.recorded.unit.tolist()
@@ -73,17 +69,22 @@ def receptive_fields(
     return Explanation("receptive-fields", summary, long, figures, fields)
 
 
-def _linearise(fitted: FittedModel, data: PreparedDataset, view: View) -> np.ndarray:
+def _linearise(neurons: Neurons) -> np.ndarray:
+    """Each unit's field in its own view: (unit, y, x)."""
+
     def smooth(images: np.ndarray) -> np.ndarray:
         return gaussian_filter(images, (0, SMOOTHING, SMOOTHING), mode="constant")
 
-    (sessions,) = data.session_groups
+    sessions, stimuli = neurons.recorded, neurons.data.stimuli
     train = training_rows(sessions)
-    predictions = fitted.predict_rows(data.stimuli, sessions.stimuli[train])
-    # Smoothing on the way in and out is a prior for smooth fields, which photographs need.
-    images = data.stimuli.through(view).batch(sessions.stimuli[train], Input(FIELD_SIZE))
-    pixels = smooth(images).reshape(len(train), -1)
-    pixels = pixels - pixels.mean(axis=0, dtype=np.float64)
-    ridge = kernel_ridge(pixels @ pixels.T, predictions, sessions.groups[train])
-    # The response to one lit pixel is that pixel's weight.
-    return smooth(ridge.centred(pixels.T).T.reshape(-1, FIELD_SIZE, FIELD_SIZE))
+    predictions = neurons.fitted.predict_rows(stimuli, sessions.stimuli[train])
+    fields = np.empty((len(sessions.unit), FIELD_SIZE, FIELD_SIZE))
+    for view in set(neurons.views):
+        # Smoothing on the way in and out is a prior for smooth fields, which photographs need.
+        images = stimuli.through(view).batch(sessions.stimuli[train], Input(FIELD_SIZE))
+        pixels, own = smooth(images).reshape(len(train), -1), neurons.views == view
+        pixels = pixels - pixels.mean(axis=0, dtype=np.float64)
+        ridge = kernel_ridge(pixels @ pixels.T, predictions[:, own], sessions.groups[train])
+        # The response to one lit pixel is that pixel's weight.
+        fields[own] = smooth(ridge.centred(pixels.T).T.reshape(-1, FIELD_SIZE, FIELD_SIZE))
+    return fields

@@ -25,6 +25,7 @@ from benchmark_core.protocol.workspace import Workspace
 from benchmark_core.results.scored import UNIT_LABELS
 from benchmark_core.scoring.banded_ridge import banded_ridge
 from benchmark_core.scoring.bootstrap import ratio, weighted_mean
+from benchmark_core.scoring.comparison import ROUNDING
 from benchmark_core.scoring.ridge import kernel_ridge
 
 MAX_STIMULI = 10_000  # each fold decomposes about a dozen (stimulus, stimulus) matrices
@@ -204,6 +205,12 @@ def _summary(title: str, table: pd.DataFrame, chosen: list[Counter[str]]) -> str
         if any(counts):
             fits = ", ".join(f"{name} in {n}" for name, n in counts.most_common())
             lines.append(f"Of {counts.total()} fits, {letter} was {fits}.")
+    unused = table[table.part.str.startswith("unique") & (table.ci_high - table.ci_low < ROUNDING)]
+    for area, part in zip(unused.area, unused.part, strict=True):
+        lines.append(
+            f"In {area}, no joint fit gave {part[-1]} any weight. Its 0 says that these training "
+            "data found no use for it."
+        )
     lines += [
         "R² is the mean over units, with its 95% interval, and is not corrected for noise.",
         "r is validation r, which for a model alone is `run`'s score.",

@@ -142,6 +142,7 @@ def _summary(title: str, table: pd.DataFrame, length: str, note: str) -> str:
         shown.round(4).to_string(float_format="{:.3g}".format, na_rep="-"),
         f"Horizontal bars are at 0 degrees. Diameter is in {length}s, and frequency in cycles per "
         f"{length}.",
+        "The largest disc is the whole view, so a surround that lies outside it is missed.",
         note,
         "All else is predicted by the model as `fit` fits it. No recording confirms that, and it "
         "says little\nof a neuron whose r is low.",

@@ -88,6 +88,11 @@ def test_a_model_alone_has_runs_score_and_noise_adds_nothing(recording, score):
         assert own.r2["unique to A"] > 0.05
 
 
+def test_a_model_that_no_fit_uses_is_named():
+    found = explain.partition(["pixels", "noise[units=5]"], planted(100, 40))
+    assert "no joint fit gave B any weight" in found.summary and "gave A" not in found.summary
+
+
 def test_held_out_responses_choose_nothing():
     """If they did, r would not be exactly reversed when they are."""
     data = planted(40, 40)
