@@ -32,6 +32,7 @@ def measure_tuning(
     shape: tuple[int, int],
     centres: np.ndarray | None = None,
     thorough: bool = False,
+    phases: int = 8,
 ) -> TuningCurves:
     """The tuning curves of a model's units. Their `.properties()` are bandwidths and the like.
 
@@ -43,28 +44,35 @@ def measure_tuning(
         (unit, 2), the row and column of each unit's field, as from `field_centres`. By default
         all are in the image's middle. Each distinct centre needs its own discs.
     thorough
-        Use all eight phases for every curve, and every disc. It takes several times the images.
+        Search every orientation, frequency and disc, and show every size. It takes more images.
+    phases
+        How many F0 is the mean of. 4 saves nearly half the images, and serves complex cells; a
+        simple cell with a high threshold may fall silent between them. F1/F0 always has 8.
 
-    >>> curves = measure_tuning(lambda images: images[:, 15:17, 16] @ [[1], [-1]], (32, 32))
-    >>> float(curves.properties()["preferred_orientation"][0])  # horizontal bars
+    >>> edge = lambda images: images[:, 15:17].mean(axis=2) @ [[1], [-1]]
+    >>> float(measure_tuning(edge, (32, 32)).properties()["preferred_orientation"][0])
     0.0
     """
     if min(shape) < MIN_SIDE:
         raise InputError(f"Gratings need {MIN_SIDE} pixels a side, not {shape}. Raise the size.")
-    screen = _Screen(respond, shape, centres, PHASES if thorough else np.arange(3) * 120.0)
+    if phases not in (4, 8):
+        raise InputError(f"phases must be 4 or 8, not {phases!r}.")
+    screen = _Screen(respond, shape, centres, PHASES if phases == 8 else PHASES[1::2])
     best = _search(screen, thorough)
+    # These two barely depend on the last step of orientation or frequency. Taking them at the
+    # search's coarser values lets more units share each image.
+    size, phase = _size_curves(screen, best, thorough), screen.responses(best, PHASES)
     for axis in (ORIENTATION, FREQUENCY):
         best[:, axis] = _best(screen.curves(best, axis))
     orientation = screen.curves(best, ORIENTATION)
     best[:, ORIENTATION] = _best(orientation)
-    size = _size_curves(screen, best, thorough)
     peak = np.nanmax(size, axis=1)
     floor = np.maximum(ROUNDING * np.abs(screen.blank), REPEATABLE * screen.retest_error())
     return TuningCurves(
         orientation,
         screen.curves(best, FREQUENCY),
         size,
-        screen.responses(best, PHASES),
+        phase,
         screen.blank,
         peak > floor,
         screen.frequencies,
@@ -81,7 +89,8 @@ def _search(screen: "_Screen", thorough: bool) -> np.ndarray:
             (orientation, frequency, disc)
             for disc in discs
             for frequency in np.flatnonzero(screen.frequencies * screen.diameters[disc] >= 0.5)
-            for orientation in range(frequency % 2, len(ORIENTATIONS), 2)
+            for orientation in range(len(ORIENTATIONS))
+            if thorough or (orientation + frequency) % 2 == 0
         ]
     )
     every = np.broadcast_to(settings, (len(screen.blank), *settings.shape))
@@ -158,16 +167,16 @@ class _Screen:
         settings[..., axis] = np.arange(self.counts[axis])
         return self.f0(settings)
 
-    def f0(self, settings: np.ndarray, wanted: np.ndarray | None = None) -> np.ndarray:
+    def f0(self, settings: np.ndarray, wanted: np.ndarray | bool = True) -> np.ndarray:
         """From (unit, option, 3) to (unit, option). It is 0 for units that are not `wanted`."""
-        self._prepare(settings, self.phases, wanted)
+        self._prepare(settings, self.phases, wanted)  # all at once, to fill the batches
         options = (self.responses(own, self.phases, wanted) for own in settings.swapaxes(0, 1))
         return np.stack([own.mean(axis=1) for own in options], axis=1)
 
     def responses(
-        self, settings: np.ndarray, phases: np.ndarray, wanted: np.ndarray | None = None
+        self, settings: np.ndarray, phases: np.ndarray, wanted: np.ndarray | bool = True
     ) -> np.ndarray:
-        """From (unit, 3) to (unit, phase)."""
+        """From (unit, 3) to (unit, phase). It is 0 for units that are not `wanted`."""
         conditions = self._prepare(settings[:, None], phases, wanted)[:, 0]
         found = np.zeros((len(settings), len(phases)))
         for condition in np.unique(conditions[conditions >= 0]).tolist():
@@ -191,13 +200,13 @@ class _Screen:
         return np.median(np.abs(changes), axis=0)
 
     def _prepare(
-        self, settings: np.ndarray, phases: np.ndarray, wanted: np.ndarray | None
+        self, settings: np.ndarray, phases: np.ndarray, wanted: np.ndarray | bool
     ) -> np.ndarray:
         """Show what is new. Returns a number for each place and setting, or -1 if not `wanted`."""
         place = np.where(settings[..., DIAMETER] == len(self.diameters) - 1, 0, self.place[:, None])
         index = place, *np.moveaxis(settings, -1, 0)
         conditions = np.ravel_multi_index(index, (len(self.places), *self.counts))
-        conditions = conditions if wanted is None else np.where(wanted[:, None], conditions, -1)
+        conditions = np.where(np.reshape(wanted, (-1, 1)), conditions, -1)
         needed = np.unique(conditions[conditions >= 0]).tolist()
         new = [(c, p) for c in needed for p in phases.tolist() if (c, p) not in self.known]
         for key, outputs in zip(new, self._show(self._image(*key) for key in new), strict=True):

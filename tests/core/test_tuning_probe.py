@@ -51,9 +51,9 @@ def analytic_bandwidths(wavelength, sd):
     return brentq(lambda a: by_angle(a) - by_angle(0) / 2**0.5, 0, 90), 100 * 2 ** (low - high)
 
 
-@pytest.mark.parametrize("cells", [simple_cells, complex_cells])
-def test_a_gabor_gives_its_analytic_tuning(cells):
-    found = properties(cells(FILTERS))
+@pytest.mark.parametrize(("cells", "phases"), [(simple_cells, 8), (complex_cells, 4)])
+def test_a_gabor_gives_its_analytic_tuning(cells, phases):
+    found = properties(cells(FILTERS), phases=phases)
     orientation, wavelength, _ = np.transpose(CELLS)
     half_width, low_to_high = np.transpose([analytic_bandwidths(*cell[1:]) for cell in CELLS])
     assert np.abs((found["preferred_orientation"] - orientation + 90) % 180 - 90).max() < 1.5
@@ -64,16 +64,20 @@ def test_a_gabor_gives_its_analytic_tuning(cells):
     assert np.isnan(found["surround_to_summation"]).all()
 
 
-@pytest.mark.parametrize("strength", [1, 4])
-def test_a_normalised_cell_gives_its_suppression(strength):
+# A grating that is a little off a cell's best adds to its suppression, since a larger disc is purer.
+# The first cell prefers one that the search shows, and the last is as far from those as can be.
+@pytest.mark.parametrize(
+    ("orientation", "strength", "error"), [(45, 1, 0.02), (45, 4, 0.02), (30, 4, 0.08)]
+)
+def test_a_normalised_cell_gives_its_suppression(orientation, strength, error):
     diameter = np.geomspace(2, 90, 2000)
     centre, surround = (1 - np.exp(-(diameter**2) / (8 * sd**2)) for sd in (3, 8))
     curve = centre**2 / (1 + strength * surround)
     summation = diameter[np.argmax(curve >= 0.95 * curve.max())]
     extent = diameter[np.argmax((curve <= 1.05 * curve[-1]) & (diameter > summation))]
 
-    found = properties(normalised_cell(30, 64 / 2**3.5, 3, 8, strength))
-    assert found["suppression_index"][0] == pytest.approx(1 - curve[-1] / curve.max(), abs=0.03)
+    found = properties(normalised_cell(orientation, 64 / 2**3.5, 3, 8, strength))
+    assert found["suppression_index"][0] == pytest.approx(1 - curve[-1] / curve.max(), abs=error)
     assert found["summation_diameter"][0] == pytest.approx(summation, rel=0.2)
     assert found["surround_diameter"][0] == pytest.approx(extent, rel=0.2)
 
