@@ -44,7 +44,7 @@ def run(
     plugins: Plugins = (),
     out: str | Path | None = None,
     download: bool = False,
-    jobs: int = 1,
+    jobs: int | None = None,
     device: str = "cpu",
     scheduler: str | None = None,
     readout: Any = None,

@@ -26,6 +26,9 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 TUNING = {
     # Idle BLAS threads would spin on the cores that torch needs next.
     "OPENBLAS_THREAD_TIMEOUT": "18",
+    # Nor may torch's spin while they wait for one that another program has displaced.
+    "GOMP_SPINCOUNT": "1000",
+    "KMP_BLOCKTIME": "0",
     # Keep each batch's freed buffers, instead of faulting them in again for the next.
     "MALLOC_MMAP_THRESHOLD_": str(1 << 25),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 29),

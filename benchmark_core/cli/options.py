@@ -5,7 +5,9 @@ import click
 plugin = click.option(
     "--plugin", "plugins", multiple=True, metavar="FILE.py", help="A single-file plugin."
 )
-jobs = click.option("--jobs", "-j", default=1, metavar="N", help="Local processes to run jobs in.")
+jobs = click.option(
+    "--jobs", "-j", type=int, metavar="N", help="Jobs at once; by default, to suit the machine."
+)
 device = click.option("--device", default="cpu", help="A torch device, such as cuda.")
 view = click.option(
     "--view",

@@ -43,7 +43,7 @@ def check(
     datasets: Sequence[str] = (),
     accept: Sequence[str] = (),
     accept_all: bool = False,
-    jobs: int = 1,
+    jobs: int | None = None,
     device: str = "cpu",
     timeout: float | None = None,
     cache: bool = False,

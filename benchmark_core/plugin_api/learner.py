@@ -21,7 +21,7 @@ IMAGES = "images"  # what an encoding model needs, where a readout needs a layer
 
 @dataclass(frozen=True)
 class Learner:
-    """`make` gives a new, unfitted instance. `needs` and `fits` are as on `Readout`.
+    """`make` gives a new, unfitted instance. `needs`, `fits` and `thread_safe` are as on `Readout`.
 
     A `trusted` learner is shipped and tested, and is spared the check for leaks.
     """
@@ -30,6 +30,7 @@ class Learner:
     needs: str
     fits: str
     trusted: bool = False
+    thread_safe: bool = False
 
     @classmethod
     def of_model(cls, spec: ModelSpec, setting: Params, device: str, trusted: bool) -> "Learner":
@@ -44,7 +45,7 @@ class Learner:
             if declared[name] not in get_args(allowed):
                 raise ContractError(
                     f"{spec.name}'s `{name}` is {declared[name]!r}; "
-                    f"choose from {', '.join(get_args(allowed))}."
+                    f"choose from {', '.join(map(str, get_args(allowed)))}."
                 )
         return cls(make, trusted=trusted, **declared)
 

@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,12 +17,14 @@ from benchmark_core.data.stimuli import Stimuli
 from benchmark_core.devices import full_precision
 from benchmark_core.errors import ContractError, InputError, some, unknown
 from benchmark_core.limits import refuse_past
+from benchmark_core.parallel import side_by_side
 from benchmark_core.plugin_api.models import FeatureModel, Features, Input
 from benchmark_core.plugin_api.sklearn_estimator import SklearnModel
 from benchmark_core.plugin_api.specs import ModelSpec, Params, Spec
 from benchmark_core.results.result import BEST
 
 MAX_CANDIDATES = 256
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class LoadedModel:
     unavailable: Mapping[str, str]
     standardize: bool
     batch_size: int
+    thread_safe: bool
     encodes: bool
     stimulus_ids: np.ndarray | None
 
@@ -59,6 +62,12 @@ class LoadedModel:
                 f"{len(wanted)}. Save the features of this dataset alone."
             )
         return np.array([position[name] for name in wanted]).__getitem__
+
+    def each_batch(self, function: Callable[[np.ndarray], T], images: "Batches") -> Iterator[T]:
+        """`function` of each batch in turn, computed side by side if the model allows it."""
+        with full_precision():  # once for all, since the threads share torch's switches
+            each: Any = side_by_side if self.thread_safe else map
+            yield from each(lambda rows: function(images.make(rows)), images.split())
 
     def features(self, images: np.ndarray, layers: Sequence[str]) -> dict[str, np.ndarray]:
         with _no_gradients(), full_precision():
@@ -85,7 +94,7 @@ class LoadedModel:
     ) -> np.ndarray:
         """What an encoding model's `fit` and `predict` get for these images."""
         out, done = np.empty(0), 0
-        for batch in map(self.transform, images):
+        for batch in self.each_batch(self.transform, images):
             if done == 0:
                 out = np.empty((len(images.rows), *batch.shape[1:]), batch.dtype)
             out[done : done + len(batch)] = batch
@@ -102,8 +111,11 @@ class Batches:
     size: int
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        for start in range(0, len(self.rows), self.size):
-            yield self.make(self.rows[start : start + self.size])
+        return map(self.make, self.split())
+
+    def split(self) -> list[np.ndarray]:
+        """Each batch's rows."""
+        return [self.rows[k : k + self.size] for k in range(0, len(self.rows), self.size)]
 
 
 def search_settings(spec: ModelSpec, params: Params) -> list[Params]:
@@ -201,6 +213,7 @@ def build(spec: ModelSpec, params: Params, device: str = "cpu") -> LoadedModel:
         dict(declared("unavailable")),
         bool(declared("standardize")),
         max(1, int(declared("batch_size"))),
+        bool(declared("thread_safe")) and device == "cpu",
         encodes,
         None if ids is None else as_text(ids, np.size(ids), "stimulus_ids", "stimuli"),
     )

@@ -59,6 +59,9 @@ class FeatureModel:
         Those of `layers` that can't be computed, each with the reason and the remedy.
     standardize
         Z-score each feature before the readout. RDMs always use the features as they are.
+    thread_safe
+        `features` may be called from several threads at once. Batches then run side by side, each
+        on one thread, which is faster than the threads of torch or NumPy.
     """
 
     input: Input = Input()
@@ -66,6 +69,7 @@ class FeatureModel:
     unavailable: Mapping[str, str] = MappingProxyType({})
     standardize: bool = False
     batch_size: int = 32
+    thread_safe: bool = False
 
     __repr__ = _model_repr
 
@@ -86,9 +90,14 @@ class EncodingModel:
     Two further methods are optional. `transform(images)` returns an array with images first: it
     is called once for all folds, in batches and without responses, and `fit` and `predict` then
     get its rows in place of images. `features`, as on a feature model, earns an `rdm_fixed` score.
+
+    With `thread_safe`, those two are called from several threads at once, and separate instances
+    are fitted at once, so they must not draw on a global random generator. `working_bytes`, as on
+    a `Readout`, then tells how many fits there is memory for.
     """
 
     input: Input = Input()
+    thread_safe: bool = False
 
     __repr__ = _model_repr
 

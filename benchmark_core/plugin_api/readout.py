@@ -16,11 +16,13 @@ class Readout:
         "features"  (stimulus, feature), flattened.
         "maps"      (stimulus, channel, y, x), less the mean map. Other layers are not scored.
         "kernel"    (stimulus, training stimulus): inner products of the centred features.
-        "smaller"   A kernel if features outnumber stimuli, and else `FeatureRows`. Neither is
-                    centred. It suits any linear readout with an intercept, at any size.
+        "smaller"   `FeatureRows` if there are under 0.4 features to a stimulus, and else a kernel.
+                    Neither is centred. It suits any linear readout with an intercept, at any size.
     fits
         The units of one fit: a "population" (one session's units in one area), a "session", or
         "all" that saw the same stimuli. If `fit` takes `areas`, it gets each unit's.
+    thread_safe
+        Separate instances may be fitted at once, each on one thread.
 
     A scikit-learn regressor is a readout as it is.
 
@@ -34,6 +36,7 @@ class Readout:
 
     needs: Literal["features", "maps", "kernel", "smaller"] = "features"
     fits: Literal["population", "session", "all"] = "population"
+    thread_safe: Literal[False, True] = False
 
     def fit(self, layer: Any, responses: np.ndarray, groups: np.ndarray) -> Any:
         """Learn `responses`, (stimulus, unit). An inner split must keep `groups` whole.
@@ -55,6 +58,11 @@ class Readout:
     def working_bytes(self, shape: tuple[int, ...], stimuli: int, units: int) -> int:
         """The memory that one fit allocates, for a layer of this shape; for `--dry-run`."""
         return 0
+
+
+def kernel_is_smaller(stimuli: int, features: int) -> bool:
+    """Which form a readout that needs the "smaller" one gets. Ridge's costs are equal here."""
+    return features >= 0.4 * stimuli
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
 from benchmark_core.data.prepared import PreparedDataset, Presentation, SessionGroup
 from benchmark_core.data.view import View
+from benchmark_core.parallel import side_by_side
 from benchmark_core.plugin_api.learner import IMAGES, Learner
 from benchmark_core.protocol.layers import Layer
 from benchmark_core.protocol.leaks import watch_for_leaks
@@ -68,24 +70,34 @@ def fit_folds(
     populations, encodes = learner.populations(sessions), learner.needs == IMAGES
     choose_by = sessions.session if encodes else sessions.area
 
-    def timed(training: Training, test: np.ndarray) -> HeldOut:
+    def held_out_later(training: Training, test: np.ndarray) -> HeldOut:
         with workspace.timed("fit"):
             return training.centred_predictions(test)
 
-    for fold, (train, test) in enumerate(sessions.splits):
-        for k, units in enumerate(populations):
-            if view is not None and not len(units := units[sessions.views_in(fold)[units] == view]):
-                continue
-            training = Training(learner, layer, sessions, train, units)
-            with workspace.timed("fit"):
-                error = training.error() if choosing else None
-            held_out: Callable[[], HeldOut] = partial(timed, training, test)
-            # An encoding model's fits are slow, so only the setting that is chosen gets its own.
-            if not (encodes and choosing):
-                held_out = partial(_known, held_out())
-            yield FoldFit(fold, units, error, choose_by[units], held_out)
-            done = fold * len(populations) + k + 1
-            workspace.progress(f"fits {layer.name}", done, len(sessions.splits) * len(populations))
+    def fit(which: tuple[int, np.ndarray]) -> FoldFit:
+        fold, units = which
+        train, test = sessions.splits[fold]
+        training = Training(learner, layer, sessions, train, units)
+        error = training.error() if choosing else None
+        # An encoding model's fits are slow, so only the setting that is chosen gets its own.
+        if encodes and choosing:
+            held_out = partial(held_out_later, training, test)
+        else:
+            held_out = partial(_known, training.centred_predictions(test))
+        return FoldFit(fold, units, error, choose_by[units], held_out)
+
+    todo = [
+        (fold, units if view is None else units[sessions.views_in(fold)[units] == view])
+        for fold, units in product(range(len(sessions.splits)), populations)
+    ]
+    todo = [(fold, units) for fold, units in todo if len(units)]
+    fits = (
+        side_by_side(fit, todo, workspace.fits_at_once) if learner.thread_safe else map(fit, todo)
+    )
+    with workspace.timed("fit"):
+        for done, own in enumerate(fits, 1):
+            yield own
+            workspace.progress(f"fits {layer.name}", done, len(todo))
 
 
 def _known(held_out: HeldOut) -> HeldOut:

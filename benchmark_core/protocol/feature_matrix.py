@@ -3,8 +3,10 @@
 import copy
 import os
 import tempfile
+import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +15,9 @@ from benchmark_core.paths import cache_dir
 from benchmark_core.plugin_api.loaded_model import Batches, LoadedModel
 
 BLOCK_COLUMNS = 16384
+_SEEKING = threading.Lock()  # threads share a file's position
+
+Rows = np.ndarray | slice
 
 
 class FeatureMatrix:
@@ -63,16 +68,18 @@ class FeatureMatrix:
             self._file.write(out.data)
         self._filled = stop
 
-    def read(self, rows: np.ndarray | None = None, columns: slice = slice(None)) -> np.ndarray:
+    def read(self, rows: Rows | None = None, columns: slice = slice(None)) -> np.ndarray:
         """A block of it, which may be a view."""
+        rows = slice(None) if rows is None else rows
         if self._file is None:
-            return self._array[slice(None) if rows is None else rows, columns]
+            return self._array[rows, columns]
         start, stop, _ = columns.indices(self.width)
-        rows = np.arange(self.n) if rows is None else rows
+        rows = np.arange(self.n)[rows]
         block = np.empty((len(rows), stop - start), np.float32)
-        for row, line in zip(rows.tolist(), block, strict=True):
-            self._file.seek(4 * (row * self.width + start))
-            self._file.readinto(line.data)
+        with _SEEKING:
+            for row, line in zip(rows.tolist(), block, strict=True):
+                self._file.seek(4 * (row * self.width + start))
+                self._file.readinto(line.data)
         return block
 
     def position(self, column: int) -> tuple[int, ...]:
@@ -117,16 +124,17 @@ def feature_matrices(
     """All `layers` in one pass over the images; the narrowest ones share `memory` bytes."""
     matrices: dict[str, FeatureMatrix] = {}
     n, done = len(images.rows), 0
-    for batch in images if layers else ():
-        output = model.features(batch, layers)
+    features = partial(model.features, layers=layers)
+    for output in model.each_batch(features, images) if layers else ():
+        count = len(output[layers[0]])
         for layer in sorted(layers, key=lambda layer: output[layer].size):
             if layer not in matrices:
                 memory -= 4 * n * output[layer][0].size
                 matrices[layer] = FeatureMatrix(output[layer], n, memory >= 0)
             matrices[layer].append(output[layer])
         if done == 0:
-            _check_stable(model, images.make(images.rows[:1]), matrices, len(batch))
-        progress(done := done + len(batch))
+            _check_stable(model, images.make(images.rows[:1]), matrices, count)
+        progress(done := done + count)
     return {layer: matrices[layer] for layer in layers}
 
 

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from benchmark_core.errors import ContractError, V1benchError
-from benchmark_core.plugin_api.readout import FeatureRows
-from benchmark_core.protocol.feature_matrix import FeatureMatrix
+from benchmark_core.plugin_api.readout import FeatureRows, kernel_is_smaller
+from benchmark_core.protocol.feature_matrix import FeatureMatrix, Rows
 from benchmark_core.protocol.maps import averaged_maps
-from benchmark_core.protocol.model_rdms import Products, inner_products
-from benchmark_core.scoring.ridge import CHUNK_ROWS
+from benchmark_core.protocol.model_rdms import Products
+from benchmark_core.scoring.gram import gram_matrix
+from benchmark_core.scoring.ridge_path import chunks
 
 KEEP_BYTES = 1 << 28  # narrow features up to this size are held, and cached, as an array
 
@@ -72,7 +74,9 @@ class ReadoutInput:
         self, matrix: FeatureMatrix, needs: str | None, standardize: bool, device: str = "cpu"
     ) -> None:
         self.matrix, self.needs, self.device = matrix, needs, device
-        self.kernel = needs == "kernel" or (needs == "smaller" and matrix.width >= matrix.n)
+        self.kernel = needs == "kernel" or (
+            needs == "smaller" and kernel_is_smaller(matrix.n, matrix.width)
+        )
         self.products: Products | None = None
         self.shift, self.gain = (
             np.zeros(matrix.width, np.float32),
@@ -102,9 +106,11 @@ class ReadoutInput:
         if self.needs == "maps":
             return Layer(name, stimuli, np.multiply(self.maps, self.gain, out=self.maps))
         if self.kernel:
-            blocks = (self._read(matrix, None, columns) for columns in matrix.column_blocks())
-            parts = (inner_products(block, self.device).astype(np.float64) for block in blocks)
-            gram: Any = self.products.gram if self.products else sum(parts)
+            if self.products:
+                gram = self.products.gram
+            else:
+                read = partial(self._read, matrix)
+                gram = gram_matrix(read, matrix.n, matrix.column_blocks(), self.device)[0]
             return Layer(name, stimuli, gram.astype(np.float32), "kernel")
         if self.needs == "features":
             return Layer(name, stimuli, self.of_new(matrix, stimuli))
@@ -139,7 +145,7 @@ class ReadoutInput:
         return matrix.unflatten(coef * self.gain)
 
     def _read(
-        self, matrix: FeatureMatrix, rows: np.ndarray | None = None, columns: slice = slice(None)
+        self, matrix: FeatureMatrix, rows: Rows | None = None, columns: slice = slice(None)
     ) -> np.ndarray:
         block = matrix.read(rows, columns) - self.shift[columns]
         block *= self.gain[columns]
@@ -149,9 +155,9 @@ class ReadoutInput:
 def _column_moments(matrix: FeatureMatrix) -> tuple[np.ndarray, np.ndarray]:
     sums, squares = np.zeros((2, matrix.width))
     with np.errstate(invalid="ignore", over="ignore"):
-        for rows in np.array_split(np.arange(matrix.n), -(-matrix.n // CHUNK_ROWS)):
+        for rows in chunks(matrix.n):
             for columns in matrix.column_blocks():
-                block = matrix.read(None if len(rows) == matrix.n else rows, columns)
+                block = matrix.read(rows, columns)
                 sums[columns] += block.sum(axis=0, dtype=np.float64)
                 squares[columns] += np.einsum("ij,ij->j", block, block, dtype=np.float64)
         mean = sums / matrix.n

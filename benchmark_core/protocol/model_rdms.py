@@ -6,6 +6,7 @@ import numpy as np
 
 from benchmark_core.protocol.feature_matrix import FeatureMatrix
 from benchmark_core.scoring.distances import squared_distances
+from benchmark_core.scoring.gram import gram_matrix
 from benchmark_core.scoring.rdm import rdm_from_products
 
 
@@ -13,17 +14,16 @@ class Products:
     """For stored rows d_i and the centred origin o: all d_i.d_j, the means of d_i, and d_i.o."""
 
     def __init__(self, matrix: FeatureMatrix, rows: np.ndarray | None, dtype: type, device: str):
-        n = matrix.n if rows is None else len(rows)
         origin = matrix.origin - matrix.origin.mean(dtype=np.float64)
-        probes: np.ndarray = np.column_stack(
-            [np.full(matrix.width, 1 / matrix.width), origin]
-        ).astype(dtype)
-        self.gram, sums = np.zeros((n, n)), np.zeros((n, 2))
+        probes: np.ndarray = np.column_stack([np.full(matrix.width, 1 / matrix.width), origin]).astype(dtype)
+
+        def read(part: slice, columns: slice) -> np.ndarray:
+            own = matrix.read(part if rows is None else rows[part], columns)
+            return own.astype(dtype, copy=False)
+
+        n = matrix.n if rows is None else len(rows)
         with np.errstate(invalid="ignore", over="ignore"):
-            for columns in matrix.column_blocks():
-                block: np.ndarray = matrix.read(rows, columns).astype(dtype, copy=False)
-                self.gram += inner_products(block, device)
-                sums += block @ probes[columns]
+            self.gram, sums = gram_matrix(read, n, matrix.column_blocks(), device, probes)
         self.means, self.along = sums.T
         self.origin_square = float(np.square(origin, dtype=np.float64).sum())
         self.width = matrix.width
@@ -61,13 +61,3 @@ def model_rdms(
             rdm = rdm_from_products(centred, 1e-12 * size)
         rdms[number, distance] = rdm
     return rdms
-
-
-def inner_products(block: np.ndarray, device: str) -> np.ndarray:
-    """Between the rows of (stimulus, feature)."""
-    if device == "cpu":
-        return block @ block.T  # NumPy sees the symmetry, and does half the work
-    import torch
-
-    on_device = torch.from_numpy(block).to(device)
-    return (on_device @ on_device.T).cpu().numpy()

@@ -1,7 +1,7 @@
 """A model as the user asked for it: its settings to search, its readout and its rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -41,7 +41,8 @@ class RequestedModel:
 
     def learner(self, setting: Params) -> Learner:
         if self.first.encodes:
-            return Learner.of_model(self.spec, setting, self.device, self.trusted)
+            learner = Learner.of_model(self.spec, setting, self.device, self.trusted)
+            return replace(learner, thread_safe=self.first.thread_safe)
         return self.readout
 
     @property

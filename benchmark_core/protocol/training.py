@@ -1,7 +1,6 @@
 """One fit of a readout or an encoding model, to some stimuli and units."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from benchmark_core.data.prepared import SessionGroup
 from benchmark_core.plugin_api.learner import IMAGES, Fit, Learner
 from benchmark_core.protocol.layers import Layer
 from benchmark_core.scoring.correlation import centre, pearson
+from benchmark_core.scoring.ridge_path import CHUNK_ROWS
 from benchmark_core.scoring.splits import N_FOLDS
 
 
@@ -34,9 +34,12 @@ class Training:
     def responses(self) -> np.ndarray:
         return self.sessions.responses[np.ix_(self.train, self.units)]
 
-    @cached_property
+    @property
     def fit(self) -> Fit:
-        return self.fit_to(self.responses)
+        # Not a cached_property, whose one lock in Python 3.11 would let only one fit run at once.
+        if "fit" not in self.__dict__:
+            self.__dict__["fit"] = self.fit_to(self.responses)
+        return self.__dict__["fit"]
 
     def fit_to(self, responses: np.ndarray) -> Fit:
         groups, areas = self.sessions.groups[self.train], self.sessions.area[self.units]
@@ -48,7 +51,10 @@ class Training:
     def centred_predictions(self, test: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For the rows `test`, less the mean prediction for the training stimuli; and that mean."""
         held_out = self.fit.predict(self.inputs(test)).copy()  # a model may reuse its buffer
-        centred, mean = centre(held_out, self.fit.predict(self.inputs(self.train)))
+        # In parts, since the inputs are copied, and may be most of the memory.
+        parts = np.array_split(self.train, -(-len(self.train) // CHUNK_ROWS))
+        fitted = [self.fit.predict(self.inputs(rows)).copy() for rows in parts]
+        centred, mean = centre(held_out, np.concatenate(fitted))
         del self.__dict__["fit"]  # it may be large
         return centred.astype(np.float32), mean
 

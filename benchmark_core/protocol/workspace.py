@@ -25,12 +25,16 @@ class Store:
 
 @dataclass
 class Workspace:
-    """`features` keeps one model's layers, and `ceilings` those of the metrics that it names."""
+    """`features` keeps one model's layers, and `ceilings` those of the metrics that it names.
+
+    `fits_at_once` is how many fits there is memory for.
+    """
 
     memory: int = field(default_factory=machine.memory)
     progress: Progress = lambda what, done, total: None
     features: Store = field(default_factory=Store)
     ceilings: Mapping[str, Store] = field(default_factory=dict)
+    fits_at_once: int | None = None
     seconds: dict[str, float] = field(default_factory=lambda: {"features": 0.0, "fit": 0.0})
 
     @property

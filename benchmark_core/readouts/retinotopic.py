@@ -9,7 +9,7 @@ from benchmark_core.scoring.retinotopic import fit_retinotopic, working_bytes
 class Retinotopic(Readout):
     """Fitted to one population at a time, since its units look at about the same place."""
 
-    needs, fits = "maps", "population"
+    needs, fits, thread_safe = "maps", "population", True
 
     def fit(self, layer: np.ndarray, responses: np.ndarray, groups: np.ndarray) -> None:
         self.solution = fit_retinotopic([layer], responses, groups)

@@ -15,16 +15,21 @@ from benchmark_core.running.plan import Task
 from benchmark_core.running.progress import Display
 from benchmark_core.worker import Worker
 
+LEAST_SHARE = 3 * machine.GB  # of memory, for each of the jobs that run at once by default
+
 
 @dataclass(frozen=True)
 class Dispatcher:
-    jobs: int = 1
+    """`jobs` is how many run at once. By default, it is one for each core, of shipped plugins only:
+    what another plugin needs of memory, a GPU or its own files is unknown."""
+
+    jobs: int | None = None
     scheduler: str | None = None
     timeout: float | None = None
     dry_run: bool = False
 
     def __post_init__(self) -> None:
-        if self.jobs < 1:
+        if self.jobs is not None and self.jobs < 1:
             raise InputError(f"jobs must be at least 1, not {self.jobs}.")
         if self.timeout is not None and not self.timeout > 0:
             raise InputError(f"timeout is in seconds and must be above 0, not {self.timeout}.")
@@ -35,7 +40,7 @@ class Dispatcher:
         """Each task's result, as it finishes."""
         here = [task for task in tasks if self._stays_here(task)]
         for_cluster = []
-        for task, result in self._in_workers(
+        for task, result in self._together_then_alone(
             [t for t in tasks if not self._stays_here(t)], display
         ):
             if result is None:
@@ -56,19 +61,37 @@ class Dispatcher:
         """Objects stay with the state they were made in, unless the job needs a process."""
         origins = task.job.origins
         safe = None in origins and all(origin is None or origin.shipped for origin in origins)
-        return safe and self.jobs == 1 and self.timeout is None and not self.scheduler
+        return safe and self.jobs in (None, 1) and self.timeout is None and not self.scheduler
 
-    def _in_workers(
+    def _together_then_alone(
         self, tasks: Sequence[Task], display: Display
     ) -> Iterator[tuple[Task, JobResult | None]]:
-        count = max(1, min(self.jobs, len(tasks)))
-        workers = [Worker(max(1, machine.threads() // count)) for _ in range(count)]
+        """A job that needs more than its share of the memory waits to have it all."""
+        together = [t for t in tasks if self.jobs or (t.job.shipped and t.job.device == "cpu")]
+        count = self.jobs or min(machine.threads(), machine.memory() // LEAST_SHARE)
+        count, done = min(count, len(together)), set()
+        if count > 1:
+            share = machine.memory() // count
+            for task, result in self._in_workers(together, display, count, share):
+                if not (result and result.estimate and result.estimate.memory > share):
+                    done.add(id(task))
+                    yield task, result
+        yield from self._in_workers([task for task in tasks if id(task) not in done], display)
+
+    def _in_workers(
+        self, tasks: Sequence[Task], display: Display, count: int = 1, memory: int | None = None
+    ) -> Iterator[tuple[Task, JobResult | None]]:
+        # Shipped jobs' threads never wait for one another, so each may have twice its share of the
+        # cores. The last jobs then use those that the others have left.
+        cores, spare = machine.threads(), all(task.job.shipped for task in tasks)
+        workers = [Worker(max(1, min(cores, (1 + spare) * cores // count))) for _ in range(count)]
         idle: queue.SimpleQueue[tuple[Worker, object]] = queue.SimpleQueue()
         for worker in workers:
             idle.put((worker, None))
 
         def work(task: Task) -> tuple[Task, JobResult | None]:
             worker, last = idle.get()
+            task.job = replace(task.job, memory=memory)
             if last != task.job.origins or None in task.job.origins:
                 worker.stop()  # plugins share no state
             try:

@@ -2,6 +2,7 @@
 
 from tabulate import tabulate
 
+from benchmark_core import machine
 from benchmark_core.errors import V1benchError
 from benchmark_core.machine import GB
 from benchmark_core.results.result import load_result
@@ -22,7 +23,7 @@ def describe_jobs(selection: Selection, dispatcher: Dispatcher, device: str, cac
     rows = []
     notes: dict[str, None] = {}
     for task in tasks:
-        assert task.result is not None and task.job.memory is not None
+        assert task.result is not None
         state, sizes = "cached", ["", ""]
         if estimate := task.result.estimate:
             state = "to run"
@@ -30,7 +31,7 @@ def describe_jobs(selection: Selection, dispatcher: Dispatcher, device: str, cac
                 f"{size / GB:.1f} GB" if size else "" for size in (estimate.memory, estimate.disk)
             ]
             try:
-                estimate.refuse_past(task.job.memory)
+                estimate.refuse_past(machine.memory())
             except V1benchError as error:
                 state = "too large"
                 notes[f"{task.job}: {error}"] = None

@@ -4,6 +4,8 @@ import time
 from contextlib import ExitStack
 from dataclasses import replace
 
+from threadpoolctl import threadpool_limits
+
 from benchmark_core import machine
 from benchmark_core.data.prepared import PreparedDataset
 from benchmark_core.errors import ContractError
@@ -60,6 +62,8 @@ def execute(
     try:
         with job.model.requested(job.device) as model, ExitStack() as stack:
             metrics = {own.label: _load_metric(own, stack) for own in job.model.metrics}
+            if job.shipped:  # whatever is worth threads runs side by side
+                stack.enter_context(threadpool_limits(1, "blas"))
             return _execute(job, model, metrics, data, progress, dry_run)
     except (Exception, SystemExit) as error:
         return job.failure(error)
@@ -96,9 +100,10 @@ def _execute(
     known = declared(model.spec, job.model.origin, model.settings)
     workspace = Workspace(job.memory or machine.memory(), progress)
     needed = estimate(model, data, workspace)
-    if dry_run:
+    if dry_run or (job.memory and needed.memory > job.memory):
         return JobResult(estimate=needed)
     needed.refuse_past(workspace.memory)
+    workspace.fits_at_once = needed.fits_at_once
     _check_reproducible(job, model, known, data)
     code = source_digests(known.modules)
     behaviour = {} if job.model.shipped else portable_behaviour(model, data)

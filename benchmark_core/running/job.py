@@ -31,7 +31,7 @@ class Job:
 
     `cells` are the dataset's (area, subset)s, and `plugins` the plugin files that the job needs.
     `fingerprint` is the model's, as another process saw it before the job began; `remote` says
-    that this was on another machine.
+    that this was on another machine. `memory` is its share, if other jobs run beside it.
     """
 
     model: ModelChoice
@@ -55,6 +55,10 @@ class Job:
             self.model.readout.origin,
             *(m.origin for m in self.model.metrics),
         ]
+
+    @property
+    def shipped(self) -> bool:
+        return all(origin and origin.shipped for origin in self.origins)
 
     @property
     def key(self) -> str | None:
@@ -109,7 +113,10 @@ class Job:
 
 @dataclass(frozen=True)
 class JobResult:
-    """Each row's result file; or, from a dry run, an `estimate`. `misuse` is a user's mistake."""
+    """Each row's result file; or an `estimate`, from a dry run or a job too large for its share.
+
+    `misuse` is a user's mistake.
+    """
 
     files: Sequence[bytes] = ()
     cacheable: bool = False

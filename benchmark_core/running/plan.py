@@ -51,9 +51,7 @@ class Task:
             Cache("results").put(key, files)
 
 
-def plan(
-    selection: Selection, device: str, cache: bool, memory: int, folder: Path | None = None
-) -> list[Task]:
+def plan(selection: Selection, device: str, cache: bool, folder: Path | None = None) -> list[Task]:
     """Bad data raises here, before any model has run. `folder` is where the results will go."""
     fingerprints = list(map(_fingerprint_if_shipped, selection.models))
     labels, taken = Counter(dataset.info.label for dataset in selection.datasets), set[str]()
@@ -75,7 +73,7 @@ def plan(
             files = list(
                 dict.fromkeys(e.origin.name for e in entries if e.origin and e.origin.file)
             )
-            job = Job(model, info, cells, files, device, cache, memory)
+            job = Job(model, info, cells, files, device, cache)
             tasks.append(task := Task(job, dataset, loads=not problem))
             if isinstance(found := problem or fingerprint, Exception):
                 task.result = job.failure(found)

@@ -5,7 +5,6 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from benchmark_core import machine
 from benchmark_core.devices import check_device
 from benchmark_core.errors import InputError, Unavailable
 from benchmark_core.results.folder import store
@@ -66,7 +65,7 @@ def plan_tasks(
 ) -> list[Task]:
     if not dispatcher.scheduler:  # a cluster's workers check their own
         check_device(device)
-    return plan(selection, device, cache, machine.memory() // dispatcher.jobs, folder)
+    return plan(selection, device, cache, folder)
 
 
 def _keep(task: Task, result: JobResult, folder: Path | None) -> list[Result]:

@@ -1,145 +1,60 @@
 """The readout: ridge regression with an intercept, its penalty chosen by leave-one-group-out.
 
-With the centred training features X = U diag(sqrt(lam)) V', the fit at penalty alpha is
-
-    H Y = mean(Y) + U diag(lam / (lam + alpha)) U' Y
-
-and the residuals of a group g that is left out are (I - H_gg)^-1 (Y - H Y)_g. So one
-eigendecomposition, of X X' (dual) or X' X (primal), serves every unit and every penalty.
+Small or narrow problems try every penalty (ridge_path.py). Large kernels search among the same
+penalties, from the best one for a quarter of the stimuli (ridge_search.py).
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from benchmark_core.errors import InputError
+from benchmark_core.parallel import side_by_side
+from benchmark_core.scoring import ridge_search
+from benchmark_core.scoring.ridge_path import Basis, DualBasis, PrimalBasis, chunks, left_out_errors
 
 # In units of the mean squared norm of the centred features, so their scale doesn't matter.
 PENALTIES = np.geomspace(1e-4, 1e4, 20)
-CHUNK_ROWS = 4096
-
-
-def _eigen(matrix: np.ndarray, magnitude: float) -> tuple[np.ndarray, np.ndarray]:
-    """Eigenpairs, less those that are the rounding of float32 products of this magnitude."""
-    values, vectors = np.linalg.eigh(matrix)
-    first = np.searchsorted(values, 1e-7 * magnitude, side="right")
-    return values[first:], vectors[:, first:]
-
-
-class DualBasis:
-    """U and lam from the training stimuli's Gram matrix, (n, n)."""
-
-    def __init__(self, gram: np.ndarray) -> None:
-        gram = gram.astype(np.float64)
-        magnitude = np.trace(gram) / len(gram)
-        self.mean = gram.mean(axis=0)
-        gram -= self.mean
-        gram -= (self.mean - self.mean.mean())[:, None]
-        self.values, self.vectors = _eigen(gram, magnitude)
-
-    def rows(self, index: np.ndarray) -> np.ndarray:
-        return self.vectors[index]
-
-    def project(self, responses: np.ndarray) -> np.ndarray:
-        return self.vectors.T @ responses
-
-    def coefficients(self, weights: np.ndarray) -> np.ndarray:
-        """On each training stimulus, (n, unit)."""
-        return self.vectors @ (weights / self.values[:, None])
-
-    def apply(self, cross_gram: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-        """To new stimuli's products with the training stimuli, (m, n)."""
-        cross = cross_gram - self.mean
-        cross -= cross.mean(axis=1, keepdims=True)
-        return cross @ coefficients
-
-
-class PrimalBasis:
-    """U and lam from the features, (n, p), which are read a few thousand rows at a time."""
-
-    def __init__(self, features: Any) -> None:
-        self.features, self.parts = features, _parts(len(features))
-        total = sum(np.asarray(features[p]).sum(axis=0, dtype=np.float64) for p in self.parts)
-        self.mean = np.asarray(total) / len(features)
-        scatter = np.zeros((len(self.mean), len(self.mean)))
-        for part in self.parts:
-            centred = self._centred(features[part])
-            scatter += centred.T @ centred
-        self.values, vectors = _eigen(scatter, np.trace(scatter) / len(features))
-        self.whiten = vectors / np.sqrt(self.values)
-
-    def rows(self, index: np.ndarray) -> np.ndarray:
-        return self._centred(self.features[index]) @ self.whiten
-
-    def project(self, responses: np.ndarray) -> np.ndarray:
-        products = (self._centred(self.features[p]).T @ responses[p] for p in self.parts)
-        return self.whiten.T @ sum(products)
-
-    def coefficients(self, weights: np.ndarray) -> np.ndarray:
-        """On each feature, (p, unit)."""
-        return self.whiten @ weights
-
-    def apply(self, features: Any, coefficients: np.ndarray) -> np.ndarray:
-        """To new stimuli's features, (m, p)."""
-        parts = _parts(len(features))
-        return np.concatenate([self._centred(features[part]) @ coefficients for part in parts])
-
-    def _centred(self, features: Any) -> np.ndarray:
-        return np.asarray(features) - self.mean
-
-
-Basis = DualBasis | PrimalBasis
+EVERY_PENALTY = 512  # training stimuli, up to which a kernel tries them all
 
 
 @dataclass(frozen=True)
 class RidgeFit:
-    """`penalty` and `error` are per unit; `error` is the left-out squared error over variance."""
+    """`penalty` and `error` are per unit; `error` is the left-out squared error over variance.
 
-    basis: Basis
+    `coefficients` are on each feature or, if `dual`, on each training stimulus: (column, unit).
+    `mean` is the training stimuli's mean of those columns.
+    """
+
+    mean: np.ndarray
+    dual: bool
     coefficients: np.ndarray
     intercept: np.ndarray
     penalty: np.ndarray
     error: np.ndarray
 
     def centred(self, new: Any) -> np.ndarray:
-        """Predictions less their training mean, which is `intercept`."""
-        return self.basis.apply(new, self.coefficients)
+        """Predictions less their training mean, which is `intercept`.
+
+        `new` is other stimuli's features, (m, p), or products with the training stimuli, (m, n).
+        """
+
+        def of(part: slice) -> np.ndarray:
+            rows = _centred(new[part], self.mean, self.dual)
+            return rows.astype(self.coefficients.dtype, copy=False) @ self.coefficients
+
+        return np.concatenate(list(side_by_side(of, chunks(len(new)))))
 
     def predict(self, new: Any) -> np.ndarray:
         return self.centred(new) + self.intercept
 
 
-def fit_ridge(
-    basis: Basis, responses: np.ndarray, groups: np.ndarray, shares: np.ndarray | None = None
-) -> RidgeFit:
-    """Fit `responses`, (n, unit). Units with one label in `shares` (default: all) share a penalty.
-
-    It is the one with the least summed leave-one-group-out error, each unit's over its variance.
-    """
-    if len(np.unique(groups)) < 2:
-        raise InputError("Choosing a ridge penalty takes at least 2 groups of training stimuli.")
-    intercept = responses.mean(axis=0, dtype=np.float64)
-    centred = responses - intercept
-    projected = basis.project(centred)
-    penalties = PENALTIES * basis.values.sum() / len(responses)
-    shrinkage = basis.values / (basis.values + penalties[:, None])  # (penalty, rank)
-
-    errors = _left_out_errors(basis, centred, projected, shrinkage, groups)
-    power = np.einsum("nu,nu->u", centred, centred)
-    varies = np.ptp(responses, axis=0) > 0
-    errors = np.divide(errors, power, out=np.zeros_like(errors), where=varies)
-
-    units = np.arange(responses.shape[1])
-    share = np.zeros_like(units) if shares is None else np.unique(shares, return_inverse=True)[1]
-    best = np.argmin([np.bincount(share, error) for error in errors], axis=0)[share]
-    coefficients = basis.coefficients(shrinkage[best].T * projected)
-    return RidgeFit(basis, coefficients, intercept, penalties[best], errors[best, units])
-
-
 def kernel_ridge(
-    gram: np.ndarray, responses: np.ndarray, groups: np.ndarray | None = None
+    gram: np.ndarray,
+    responses: np.ndarray,
+    groups: np.ndarray | None = None,
+    shares: np.ndarray | None = None,
 ) -> RidgeFit:
     """The default readout, for use inside your own model.
 
@@ -149,61 +64,79 @@ def kernel_ridge(
         (n, unit).
     groups
         (n,) integers. The penalty is chosen with each group left out in turn.
+    shares
+        (unit,) labels. Units with one label (by default, all) share a penalty: the one with the
+        least summed error, each unit's over its variance.
 
     The fit's `predict` takes new stimuli's products with the training stimuli, (m, n).
 
     >>> kernel_ridge(x @ x.T, responses).predict(new @ x.T)
     """
-    return fit_ridge(DualBasis(gram), responses, np.arange(len(gram)) if groups is None else groups)
+    n = len(gram)
+    targets = _Targets(responses, np.arange(n) if groups is None else np.asarray(groups), shares)
+    mean, magnitude = gram.mean(axis=0, dtype=np.float64), gram.diagonal().mean(dtype=np.float64)
+    power = magnitude - mean.mean()
+    few = np.argsort(targets.groups, kind="stable")[::4]
+    if n <= EVERY_PENALTY or power <= 1e-7 * magnitude or len(set(targets.groups[few])) < 2:
+        return _fit_path(DualBasis(_centred(gram, mean, True), magnitude), mean, targets)
+
+    guess = kernel_ridge(gram[np.ix_(few, few)], responses[few], targets.groups[few], shares)
+    kernel = np.empty((n, n), np.result_type(gram.dtype, np.float32))
+    for part in chunks(n):
+        kernel[part] = _centred(gram[part], mean, True) / power
+
+    def solve_at(k: int) -> ridge_search.Solution:
+        return ridge_search.solve(kernel, targets.standard, targets.groups, PENALTIES[k])
+
+    starts = np.searchsorted(np.sqrt(PENALTIES[1:] * PENALTIES[:-1]), guess.penalty / power)
+    best, errors, own = ridge_search.search(solve_at, len(PENALTIES), starts, targets.share)
+    coefficients = own * (targets.norm / power).astype(own.dtype)
+    return RidgeFit(mean, True, coefficients, targets.mean, PENALTIES[best] * power, errors)
 
 
-def _left_out_errors(
-    basis: Basis,
-    centred: np.ndarray,
-    projected: np.ndarray,
-    shrinkage: np.ndarray,
-    groups: np.ndarray,
-) -> np.ndarray:
-    """Summed squared leave-one-group-out residuals, (penalty, unit)."""
-    n = len(centred)
-    errors = np.zeros((len(shrinkage), centred.shape[1]))
-    for index in _groups_by_size(groups):  # (group, size)
-        rows, responses = basis.rows(index.ravel()), centred[index.ravel()]
-        singles = index.shape[1] == 1
-        if singles:
-            gains = (1 - 1 / n - shrinkage @ np.square(rows).T) ** -2
-        for k, shrink in enumerate(shrinkage):
-            residuals = rows @ (shrink[:, None] * projected)
-            residuals -= responses
-            if singles:
-                errors[k] += gains[k] @ np.square(residuals, out=residuals)
-            else:
-                factor = np.column_stack([rows * np.sqrt(shrink), np.full(len(rows), n**-0.5)])
-                left_out = _undo_fit(
-                    factor.reshape(*index.shape, -1), residuals.reshape(*index.shape, -1)
-                )
-                errors[k] += np.einsum("gsu,gsu->u", left_out, left_out)
-    return errors
+def feature_ridge(
+    features: Any, responses: np.ndarray, groups: np.ndarray, shares: np.ndarray | None = None
+) -> RidgeFit:
+    """`kernel_ridge` from the features themselves, (n, p), for when stimuli far outnumber them."""
+    targets = _Targets(responses, groups, shares)
+    sums = (np.asarray(features[part]).sum(0, dtype=np.float64) for part in chunks(len(features)))
+    mean = np.asarray(sum(sums)) / len(features)
+    return _fit_path(PrimalBasis(features, mean), mean, targets)
 
 
-def _undo_fit(factor: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-    """(I - W W')^-1 residuals for each group's W, (size, rank), by the smaller system."""
-    size, rank = factor.shape[1:]
-    transposed = factor.swapaxes(1, 2)
-    if size <= rank:
-        return np.linalg.inv(np.eye(size) - factor @ transposed) @ residuals
-    inner = np.eye(rank) - transposed @ factor
-    return residuals + factor @ np.linalg.solve(inner, transposed @ residuals)
+class _Targets:
+    """`standard` are the responses, (n, unit), less their `mean` and over their `norm`.
+
+    A unit that never varies has zeros. `share` numbers the units' labels from 0.
+    """
+
+    def __init__(self, responses: np.ndarray, groups: np.ndarray, shares: np.ndarray | None):
+        if len(np.unique(groups)) < 2:
+            raise InputError(
+                "Choosing a ridge penalty takes at least 2 groups of training stimuli."
+            )
+        self.groups, self.mean = groups, responses.mean(axis=0, dtype=np.float64)
+        self.standard = responses - self.mean
+        self.norm = np.sqrt(np.einsum("nu,nu->u", self.standard, self.standard))
+        self.standard /= np.where(np.ptp(responses, axis=0) > 0, self.norm, np.inf)
+        labels = np.zeros(responses.shape[1]) if shares is None else shares
+        self.share = np.unique(labels, return_inverse=True)[1]
 
 
-def _groups_by_size(groups: np.ndarray) -> Iterator[np.ndarray]:
-    """Rows of equally large groups, (group, size), a few thousand rows at a time."""
-    order = np.argsort(groups, kind="stable")
-    _, starts, sizes = np.unique(np.asarray(groups)[order], return_index=True, return_counts=True)
-    for size in np.unique(sizes):
-        index = order[starts[sizes == size][:, None] + np.arange(size)]
-        yield from (index[part] for part in _parts(len(index), max(1, CHUNK_ROWS // size)))
+def _fit_path(basis: Basis, mean: np.ndarray, targets: _Targets) -> RidgeFit:
+    projected = basis.project(targets.standard)
+    penalties = PENALTIES * basis.values.sum() / len(targets.standard)
+    shrinkage = basis.values / (basis.values + penalties[:, None])  # (penalty, rank)
+    errors = left_out_errors(basis, targets.standard, projected, shrinkage, targets.groups)
+    best = np.argmin([np.bincount(targets.share, error) for error in errors], axis=0)[targets.share]
+    coefficients = basis.coefficients(shrinkage[best].T * projected) * targets.norm
+    error, dual = errors[best, np.arange(len(best))], isinstance(basis, DualBasis)
+    return RidgeFit(mean, dual, coefficients, targets.mean, penalties[best], error)
 
 
-def _parts(length: int, step: int = CHUNK_ROWS) -> list[slice]:
-    return [slice(start, start + step) for start in range(0, length, step)]
+def _centred(rows: Any, mean: np.ndarray, dual: bool) -> np.ndarray:
+    """As if the features had lost their training mean; in float64."""
+    rows = np.asarray(rows) - mean
+    if dual:
+        rows -= rows.mean(axis=1, keepdims=True)
+    return rows

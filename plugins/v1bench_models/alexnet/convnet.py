@@ -131,7 +131,7 @@ class ConvNet(FeatureModel):
     The network's input is (image - mean) / std, per RGB channel.
     """
 
-    batch_size = 16
+    batch_size, thread_safe = 16, True
 
     def __init__(
         self,

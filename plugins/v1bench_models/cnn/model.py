@@ -153,6 +153,8 @@ class CNN(EncodingModel):
     (image, unit).
     """
 
+    thread_safe = True
+
     def __init__(
         self,
         epochs: int = 15,

@@ -15,6 +15,8 @@ class Pixels(FeatureModel):
     Images, (image, y, x[, rgb]), give (image, 1 or 3, y, x).
     """
 
+    thread_safe = True
+
     def __init__(self, size: int | None = None) -> None:
         self.input = Input(size=size, color=None)
 

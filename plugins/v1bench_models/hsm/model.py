@@ -44,6 +44,8 @@ class HSM(EncodingModel):
     (image, unit).
     """
 
+    thread_safe = True
+
     def __init__(
         self,
         restarts: int = 100,

@@ -19,6 +19,7 @@ class Fourier(FeatureModel):
     mid-grey, and the window spreads the difference over the spectrum.
     """
 
+    thread_safe = True
     standardize = True
 
     def __init__(self, size: int = 32, power: bool = False, center: bool = True) -> None:

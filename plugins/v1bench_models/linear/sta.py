@@ -125,6 +125,8 @@ class STA(EncodingModel):
     (image, unit).
     """
 
+    thread_safe = True
+
     def __init__(self, size: int = 31, center: bool = True) -> None:
         self.input = Input(size=whole("size", size, 2, 256))
         self.center = flag("center", center)

@@ -65,6 +65,8 @@ class STC(EncodingModel):
     (image, unit).
     """
 
+    thread_safe = True
+
     def __init__(self, size: int = 31, components: int | None = None, filters: int = 4) -> None:
         self.size = whole("size", size, 2, 256)
         self.input = Input(size=self.size)

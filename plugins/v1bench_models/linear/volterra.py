@@ -3,6 +3,7 @@
 Ridge on all pixels and all their products is kernel ridge with (1 + x.x' / d)^2, for d pixels.
 """
 
+import math
 from typing import Self
 
 import numpy as np
@@ -21,6 +22,8 @@ class Volterra(EncodingModel):
     (image, unit).
     """
 
+    thread_safe = True
+
     def __init__(self, size: int = 31, balance: bool = True) -> None:
         self.input = Input(size=whole("size", size, 2, 256))
         self.balance = flag("balance", balance)
@@ -35,6 +38,9 @@ class Volterra(EncodingModel):
         self.training_ = (pixels - self.mean_) / self.sd_
         self.ridge_ = kernel_ridge(self._kernel(images), responses, groups)
         return self
+
+    def working_bytes(self, shape: tuple[int, ...], stimuli: int, units: int) -> int:
+        return 32 * stimuli * (stimuli + math.prod(shape) + units)
 
     def predict(self, images: np.ndarray) -> np.ndarray:
         return self.ridge_.predict(self._kernel(images))

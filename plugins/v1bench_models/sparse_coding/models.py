@@ -17,6 +17,8 @@ MAX_PATCHES = 64  # along a side
 
 
 class PatchModel(FeatureModel):
+    thread_safe = True
+
     def __init__(self, size: int, side: int, stride: int, wrap: bool) -> None:
         self.input = Input(size=whole("size", size, side, MAX_SIZE))
         self.side, self.stride = side, whole("stride", stride, 1, MAX_SIZE)

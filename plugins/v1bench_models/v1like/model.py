@@ -33,7 +33,7 @@ def thumbnail(a0: np.ndarray) -> np.ndarray:
 class V1Like(FeatureModel):
     """Normalise, filter, clip, normalise, pool. `filters` is (channel, k, k)."""
 
-    batch_size = 16
+    batch_size, thread_safe = 16, True
 
     def __init__(
         self, filters: np.ndarray, size: int, normalize: bool | str, pool: bool, plus: bool = False

@@ -71,7 +71,7 @@ class V1Max(EncodingModel):
     """
 
     input = Input(size=SIZE, color=True)
-    batch_size = 16
+    batch_size, thread_safe = 16, True
 
     def __init__(self, weights: str | Path | None = None) -> None:
         self.front_end = FrontEnd(weights)

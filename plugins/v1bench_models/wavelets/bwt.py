@@ -43,6 +43,7 @@ def berkeley_transform(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class BerkeleyWavelets(FeatureModel):
     """Simple cells are [c]+ and [-c]+ of each coefficient; complex cells are odd^2 + even^2."""
 
+    thread_safe = True
     standardize = True
 
     def __init__(self, size: int = 27, cells: str = "simple") -> None:

@@ -5,6 +5,7 @@
 The weights stay in the span of the training rows, w = X'a, so a step is one product with XX'.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, Self
@@ -71,6 +72,8 @@ def dual_weights(
 class EarlyStopped(EncodingModel):
     """A feature model with this readout in place of the harness's ridge."""
 
+    thread_safe = True
+
     def __init__(self, model: FeatureModel, bootstraps: int, seed: int) -> None:
         self.model, self.bootstraps, self.seed = model, bootstraps, seed
         self.input, self.layers = model.input, model.layers
@@ -103,6 +106,9 @@ class EarlyStopped(EncodingModel):
             total += dual_weights(gram, y, counts[numbers], self.steps_)
         self.weights_ = x.T @ total / self.bootstraps * response_sd / feature_sd[:, None]
         return self
+
+    def working_bytes(self, shape: tuple[int, ...], stimuli: int, units: int) -> int:
+        return 32 * stimuli * (stimuli + math.prod(shape) + units)
 
     def predict(self, images: np.ndarray) -> np.ndarray:
         return (images - self.feature_mean_) @ self.weights_ + self.response_mean_

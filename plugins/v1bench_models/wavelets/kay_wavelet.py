@@ -48,6 +48,7 @@ def gabor_level(size: int, frequency: int) -> tuple[np.ndarray, np.ndarray]:
 class GaborPyramid(FeatureModel):
     """Features in the order frequency, row, column, orientation; then the luminance feature."""
 
+    thread_safe = True
     standardize = True
 
     def __init__(self, size: int = 64) -> None:

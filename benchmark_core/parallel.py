@@ -1,0 +1,94 @@
+"""Use the cores for independent work, each piece on one thread.
+
+A library's own threads wait for one another at every step, so they stall when another program takes
+a core, and they gain little on small matrices. Independent pieces lose only that core's share, and
+their results don't depend on the number of threads.
+"""
+
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar, copy_context
+from functools import lru_cache, partial
+from itertools import islice
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from benchmark_core import machine
+
+Item = TypeVar("Item")
+Out = TypeVar("Out")
+
+# Inside a piece of work: the pool that it runs in, and that pool's size.
+_within: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
+
+
+def side_by_side(
+    function: Callable[[Item], Out], items: Iterable[Item], threads: int | None = None
+) -> Iterator[Out]:
+    """`map`, on at most `threads` threads; by default, one for each core.
+
+    `function` may call this again. Its items then go to whichever of those threads are idle.
+    """
+    if within := _within.get():
+        yield from _in_order(*within, function, items, helps=True)
+        return
+    threads = min(threads or sys.maxsize, machine.threads())
+    with _libraries_on_one_thread(), ThreadPoolExecutor(threads) as pool:
+        yield from _in_order(pool, threads, function, items, helps=False)
+
+
+def _in_order(
+    pool: ThreadPoolExecutor,
+    threads: int,
+    function: Callable[[Item], Out],
+    items: Iterable[Item],
+    helps: bool,
+) -> Iterator[Out]:
+    """A caller that is one of the pool's threads `helps`: were it only to wait, so might all."""
+
+    def work(item: Item) -> Out:
+        _within.set((pool, threads))
+        return function(item)
+
+    calls = (partial(copy_context().run, work, item) for item in items)
+    # Only a few run ahead, so that their results don't pile up.
+    queue: deque[tuple[Callable[[], Out], Future[Out]]] = deque()
+    try:
+        while True:
+            queue.extend((c, pool.submit(c)) for c in islice(calls, 2 * threads - len(queue)))
+            if not queue:
+                return
+            for k in range(len(queue) if helps else 0):
+                call, future = queue[k]
+                if not queue[0][1].done() and future.cancel():
+                    queue[k] = call, _finished(call())
+            yield queue.popleft()[1].result()
+    finally:
+        for _, future in queue:
+            future.cancel()
+
+
+def _finished(result: Out) -> Future[Out]:
+    future: Future[Out] = Future()
+    future.set_result(result)
+    return future
+
+
+@lru_cache(maxsize=1)
+def _libraries(modules: int) -> ThreadpoolController:
+    """Finding them is slow, so it is done again only when more modules have been imported."""
+    return ThreadpoolController()
+
+
+@contextmanager
+def _libraries_on_one_thread() -> Iterator[None]:
+    with _libraries(len(sys.modules)).limit(limits=1, user_api="blas"), ExitStack() as undo:
+        torch: Any = sys.modules.get("torch")
+        if torch:
+            undo.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        yield
