@@ -56,7 +56,7 @@ if TYPE_CHECKING:
     from benchmark_core.report.board import leaderboard
     from benchmark_core.results.folder import load_results
     from benchmark_core.scoring.reliability import Trials
-    from benchmark_core.scoring.retinotopic import fit_retinotopic
+    from benchmark_core.scoring.retinotopic import fit_retinotopic, retinotopic_bytes
     from benchmark_core.scoring.ridge import kernel_ridge
     from benchmark_core.scoring.splits import folds
 
@@ -81,7 +81,7 @@ _LAZY = {
     "report.board": "leaderboard",
     "results.folder": "load_results",
     "scoring.reliability": "Trials",
-    "scoring.retinotopic": "fit_retinotopic",
+    "scoring.retinotopic": "fit_retinotopic retinotopic_bytes",
     "scoring.ridge": "kernel_ridge",
     "scoring.splits": "folds",
 }

@@ -14,6 +14,7 @@ from benchmark_core.fingerprint import digest
 from benchmark_core.plugin_api.models import Input
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601
+BLOCK = 16  # pixels that are resampled by one product
 
 
 @dataclass(frozen=True)
@@ -95,17 +96,24 @@ def _present(
     height, width = planes.shape[2:]
     down, down_at = _resampler(height, scale, canvas[0], input.interpolation)
     across, across_at = _resampler(width, scale, canvas[1], input.interpolation)
-    if across is not None:
-        planes = (planes.reshape(-1, width) @ across.T).reshape(*planes.shape[:3], -1)
-    if down is not None:
-        planes = down @ planes
+    if down:
+        resized = np.empty((*planes.shape[:2], down[-1][0].stop, width), np.float32)
+        for new, old, matrix in down:
+            np.matmul(matrix, planes[:, :, old], out=resized[:, :, new])
+        planes = resized
+    if across:
+        lines = planes.reshape(-1, width)
+        resized = np.empty((len(lines), across[-1][0].stop), np.float32)
+        for new, old, matrix in across:
+            np.matmul(lines[:, old], matrix.T, out=resized[:, new])
+        planes = resized.reshape(*planes.shape[:3], -1)
+    planes = np.clip(planes, 0, 1)
 
     covered = planes.shape[2:] == tuple(canvas)
     shape = (len(planes), *canvas, 3 if color else 1)
     out = np.empty(shape, np.float32) if covered else np.full(shape, background, np.float32)
     for channel in range(shape[-1]):
-        plane = planes[:, min(channel, planes.shape[1] - 1)]
-        np.clip(plane, 0, 1, out=out[:, down_at, across_at, channel])
+        out[:, down_at, across_at, channel] = planes[:, min(channel, planes.shape[1] - 1)]
     return out if color else out[..., 0]
 
 
@@ -124,18 +132,24 @@ def _planes(images: np.ndarray, color: bool, background: float) -> np.ndarray:
 @lru_cache(maxsize=64)
 def _resampler(
     length: int, scale: float, canvas: int, interpolation: str
-) -> tuple[np.ndarray | None, slice]:
-    """The matrix that resamples one axis (None for no change), and where it lands on the canvas.
+) -> tuple[list[tuple[slice, slice, np.ndarray]], slice]:
+    """The matrix that resamples one axis, and where the result lands on the canvas.
 
-    It is Pillow's antialiased filter, read off by resizing an identity matrix.
+    It is Pillow's antialiased filter, read off by resizing an identity matrix. Being mostly zeros,
+    it is given as blocks, each with its new and its old pixels. No change has no blocks.
     """
     scaled = max(1, round(length * scale))
     kept = min(scaled, canvas)
     where = slice((canvas - kept) // 2, (canvas - kept) // 2 + kept)
     if scaled == kept == length:
-        return None, where
+        return [], where
     first = (scaled - kept) // 2
     box = (0, first * length / scaled, length, (first + kept) * length / scaled)
     identity = Image.fromarray(np.eye(length, dtype=np.float32))
-    matrix = identity.resize((length, kept), Image.Resampling[interpolation.upper()], box)
-    return np.array(matrix), where
+    matrix = np.array(identity.resize((length, kept), Image.Resampling[interpolation.upper()], box))
+    blocks = []
+    for new in (slice(k, min(k + BLOCK, kept)) for k in range(0, kept, BLOCK)):
+        used = np.flatnonzero(matrix[new].any(axis=0))
+        old = slice(used[0], used[-1] + 1)
+        blocks.append((new, old, matrix[new, old].copy()))
+    return blocks, where

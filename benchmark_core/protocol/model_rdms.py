@@ -15,7 +15,9 @@ class Products:
 
     def __init__(self, matrix: FeatureMatrix, rows: np.ndarray | None, dtype: type, device: str):
         origin = matrix.origin - matrix.origin.mean(dtype=np.float64)
-        probes: np.ndarray = np.column_stack([np.full(matrix.width, 1 / matrix.width), origin]).astype(dtype)
+        probes: np.ndarray = np.column_stack(
+            [np.full(matrix.width, 1 / matrix.width), origin]
+        ).astype(dtype)
 
         def read(part: slice, columns: slice) -> np.ndarray:
             own = matrix.read(part if rows is None else rows[part], columns)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmark_core import Readout
-from benchmark_core.scoring.retinotopic import fit_retinotopic, working_bytes
+from benchmark_core.scoring.retinotopic import fit_retinotopic, retinotopic_bytes
 
 
 class Retinotopic(Readout):
@@ -23,5 +23,4 @@ class Retinotopic(Readout):
         return np.array([self.solution.field(unit) for unit in range(len(self.left_out_error))])
 
     def working_bytes(self, shape: tuple[int, ...], stimuli: int, units: int) -> int:
-        channels, height, width = shape
-        return working_bytes((channels, height, width), stimuli, units)
+        return retinotopic_bytes([shape], stimuli, units)

@@ -1,10 +1,11 @@
-"""Inverses of symmetric positive definite matrices, in place, in float32 or float64.
+"""Symmetric matrices in float32 or float64: their inverses, products and packed storage.
 
 These are SciPy's LAPACK routines, called through its C interface: its Python wrappers hold the
 interpreter's lock, so two threads could not use them at once.
 """
 
 import ctypes
+import math
 from collections.abc import Callable
 from functools import cache
 
@@ -41,6 +42,33 @@ def times_inverse(factor: np.ndarray, columns: np.ndarray) -> np.ndarray:
         one = np.ones(1, factor.dtype)
         _call("trmm", "R", "L", transposed, "N", width, n, one, factor, n, out, width)
     return out
+
+
+def symmetric_times(upper: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`rows`, (row, n), times the symmetric matrix that has this upper triangle."""
+    rows = np.ascontiguousarray(rows, upper.dtype)
+    (count, n), out = rows.shape, np.empty_like(rows)
+    if upper.shape != (n, n):
+        raise ValueError(f"A matrix of shape {upper.shape} can't multiply {n} columns.")
+    one, zero = np.ones(1, upper.dtype), np.zeros(1, upper.dtype)
+    _call("symm", "L", "L", n, count, one, upper, n, rows, n, zero, out, n)
+    return out
+
+
+def pack(symmetric: np.ndarray) -> np.ndarray:
+    """The upper triangle of (n, n), row after row."""
+    n, symmetric = len(symmetric), np.ascontiguousarray(symmetric)
+    packed = np.empty(n * (n + 1) // 2, symmetric.dtype)
+    _call("trttp", "L", n, symmetric, n, packed, 0)
+    return packed
+
+
+def unpack(packed: np.ndarray) -> np.ndarray:
+    """(n, n) with that upper triangle. The rest is undefined."""
+    n = math.isqrt(2 * len(packed))
+    upper = np.empty((n, n), packed.dtype)
+    _call("tpttr", "L", n, packed, upper, n, 0)
+    return upper
 
 
 def _lapack(name: str, matrix: np.ndarray, *options: str) -> None:

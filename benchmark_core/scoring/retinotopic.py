@@ -4,30 +4,38 @@ A unit's weights on a map are independent across channels. Across space they are
 of several smoothnesses, whose variance falls off with the distance from where the unit looks.
 The windows maximise the marginal likelihood of the training responses, and are drawn towards one
 another as far as the data warrant: theta_unit ~ N(mean, covariance), both estimated.
+
+Each window costs a factorisation, so where there are many units, those with similar windows share.
 """
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from benchmark_core.errors import InputError
-from benchmark_core.scoring.retinotopic_likelihood import CHUNK_BYTES, WIDTH, Likelihood, X, Y
-from benchmark_core.scoring.retinotopic_parts import (
-    MAX_CELLS,
-    Cell,
-    Level,
-    cut,
-    gram_bytes,
-    pyramid,
+from benchmark_core.parallel import side_by_side
+from benchmark_core.scoring.cholesky import symmetric_times
+from benchmark_core.scoring.retinotopic_likelihood import (
+    CHUNK_BYTES,
+    Noise,
+    packed_grams,
 )
+from benchmark_core.scoring.retinotopic_parts import Cell, Level, cell_features, gram_bytes, pyramid
+from benchmark_core.scoring.retinotopic_windows import (
+    WINDOW_STIMULI,
+    learn_windows,
+    similar,
+    step_starts,
+)
+from benchmark_core.scoring.ridge_path import CHUNK_ROWS, chunks
 
-SURVEY_STIMULI, SURVEY_CELLS, SURVEY_STEPS = 480, 5, 5
-UNIT_STEPS = 3
-MIN_SHARE = 0.02  # of the strongest level's variance; the survey drops the levels below it
-PRIOR_UNITS = 8  # the prior on the units' covariance weighs as much as this many units
-UNIT_SHARE = 0.1  # and is this share of the prior covariance of their mean
+MAX_WINDOWS = 96  # in the final fit
+KERNEL_BYTES, PASSES = 1 << 30, 3  # for the windows' kernels, in each pass over the maps
+CELLS_AT_ONCE = 8
+FIELD_BYTES = 1 << 30  # larger weights are kept in float16
 
 
 @dataclass(frozen=True)
@@ -39,29 +47,29 @@ class RetinotopicFit:
     """
 
     means: Sequence[np.ndarray]
-    levels: Sequence[Level]
-    cells: Sequence[Cell]
-    weights: Sequence[np.ndarray]  # per cell, (feature, unit)
+    fields: Sequence[np.ndarray]  # for each map, (unit, y, x, channel), at most 1
+    peaks: Sequence[np.ndarray]  # which these multiply, (unit,)
     intercept: np.ndarray
     left_out: np.ndarray
     error: np.ndarray
 
     def predict(self, maps: Sequence[np.ndarray]) -> np.ndarray:
+        """(image, unit), from maps like those that were fitted."""
         out = np.tile(self.intercept, (len(maps[0]), 1))
-        features = _features(maps, self.means, self.levels, self.cells)
-        for own, weights in zip(features, self.weights, strict=True):
-            out += own @ weights
+        for own, mean, fields, peaks in zip(maps, self.means, self.fields, self.peaks, strict=True):
+            centred = _channels_last(own, mean).reshape(len(own), -1)
+
+            def of(units: slice, x: np.ndarray = centred, w: np.ndarray = fields) -> np.ndarray:
+                return x @ w[units].reshape(-1, x.shape[1]).astype(np.float32, copy=False).T
+
+            parts = chunks(len(peaks), max(1, CHUNK_BYTES // (4 * mean.size)))
+            out += np.hstack(list(side_by_side(of, parts))) * peaks
         return out
 
     def field(self, unit: int, source: int = 0) -> np.ndarray:
         """A unit's weights on map number `source`: (channel, y, x)."""
-        out = np.zeros(self.means[source].shape)
-        for cell, weights in zip(self.cells, self.weights, strict=True):
-            if (level := self.levels[cell.level]).source == source:
-                down, across = level.down[cell.rows], level.across[cell.columns]
-                own = weights[:, unit].reshape(len(down), len(across), -1)
-                out += down.T @ own.transpose(2, 0, 1) @ across
-        return out
+        field = self.fields[source][unit].astype(np.float64)
+        return field.transpose(2, 0, 1) * self.peaks[source][unit]
 
     def windows(self, source: int = 0) -> np.ndarray:
         """The centre and SD of each unit's squared `field`: (unit, 3), as y, x and width.
@@ -95,132 +103,123 @@ def fit_retinotopic(
         raise InputError("The maps or responses have NaN or infinite values; leave those out.")
     mean, varies = responses.mean(axis=0, dtype=np.float64), np.ptp(responses, axis=0) > 0
     scale = np.where(varies, responses.std(axis=0, dtype=np.float64), 0)
-    standard = ((responses - mean) / np.where(varies, scale, np.inf)).T
+    standard = ((responses - mean) / np.where(varies, scale, np.inf)).T.astype(
+        np.float32, order="C"
+    )
 
-    levels = [level for k, m in enumerate(maps) for level in pyramid(k, *m.shape[2:])]
-    prior = _Prior.of(levels)
+    levels, cells, likelihood, thetas, curvature = learn_windows(maps, means, standard, groups)
+    at_once = max(1, KERNEL_BYTES // (2 * n * n))
+    thetas, which = similar(thetas, curvature, min(MAX_WINDOWS, PASSES * at_once))
+    weights, noise = likelihood.weights(thetas), Noise(groups)
+    grams = likelihood.grams if n <= WINDOW_STIMULI else None
+    del likelihood
 
-    def likelihood(rows: slice, cells: Sequence[Cell]) -> tuple[Likelihood, np.ndarray]:
-        features = list(_features([m[rows] for m in maps], means, levels, cells))
-        gains = _equalise(cells, features)
-        return Likelihood(cells, features, standard[:, rows], groups[rows]), gains
+    alpha, residuals = np.empty((2, *standard.shape), np.float32)
 
-    # One window for all units, from a few stimuli, says where the cells should be small.
-    few, theta = slice(None, None, -(-n // SURVEY_STIMULI)), prior.mean
-    survey = likelihood(few, cut(levels, len(groups[few]), SURVEY_CELLS))[0]
-    for _ in range(SURVEY_STEPS):
-        theta = _step_together(theta, *survey.derivatives(theta[None]), varies, prior)
-    del survey
-    amounts = np.exp(theta[: len(levels)])
-    kept = amounts >= MIN_SHARE * amounts.max()
-    levels = [level for level, keep in zip(levels, kept, strict=True) if keep]
-    kept = np.r_[kept, np.full(len(theta) - len(kept), True)]
-    theta, prior = theta[kept], _Prior(prior.mean[kept], prior.covariance[np.ix_(kept, kept)])
-    cells = cut(levels, n, MAX_CELLS, (theta[Y], theta[X], 1.5 * np.exp(theta[WIDTH]) + 0.05))
-    whole, gains = likelihood(slice(None), cells)
-    thetas = theta[None]
-    for _ in range(UNIT_STEPS):
-        thetas = _step_apart(thetas, *whole.derivatives(thetas), varies, prior)
+    def solve(window: tuple[int, np.ndarray]) -> None:
+        k, signal = window
+        inverse, units = noise.inverse(signal, thetas[k]), which == k
+        alpha[units] = symmetric_times(inverse, standard[units])
+        residuals[units] = noise.left_out(inverse, alpha[units])
 
-    solution = whole.solve(thetas)
-    alpha = (solution.alpha.T * scale).astype(np.float32)
-    weights = [
-        features.T @ alpha * (gain * own)
-        for features, gain, own in zip(whole.features, gains, solution.weights.T, strict=True)
+    for some in chunks(len(thetas), at_once):
+        if grams is None:
+            signals = _mixed(weights[some], cell_features(maps, means, levels, cells))
+        else:
+            signals = weights[some] @ grams
+        list(side_by_side(solve, enumerate(signals, some.start)))
+        del signals
+    del grams
+
+    dtype = np.float32 if 4 * len(which) * sum(m.size for m in means) <= FIELD_BYTES else np.float16
+    fields = [np.zeros((len(which), *m.shape[1:], len(m)), dtype) for m in means]
+    peaks = [
+        scale * _fill(out, maps[k], means[k], alpha, _priors(k, levels, cells, weights[which]))
+        for k, out in enumerate(fields)
     ]
     return RetinotopicFit(
         means,
-        levels,
-        cells,
-        weights,
-        intercept=mean + alpha.sum(axis=0, dtype=np.float64),
-        left_out=responses - solution.residuals.T * scale,
-        error=np.square(solution.residuals, dtype=np.float64).mean(axis=1),
+        fields,
+        peaks,
+        intercept=mean + scale * alpha.sum(axis=1, dtype=np.float64),
+        left_out=responses - residuals.T * scale,
+        error=np.einsum("un,un->u", residuals, residuals, dtype=np.float64) / n,
     )
 
 
-def working_bytes(shape: tuple[int, int, int], n: int, units: int) -> int:
-    """The most that a fit to one map, (channel, y, x), allocates."""
-    levels = pyramid(0, *shape[1:])
-    features = 4 * shape[0] * sum(y * x for y, x in (level.shape for level in levels))
-    return gram_bytes(levels, n) + features * (3 * n + 2 * units) + 2 * CHUNK_BYTES + 20 * n**2
+def retinotopic_bytes(shapes: Sequence[tuple[int, ...]], n: int, units: int) -> int:
+    """The most that a fit to maps of these shapes, each (channel, y, x), allocates."""
+    levels = [level for k, shape in enumerate(shapes) for level in pyramid(k, *shape[1:])]
+    sizes, few = [math.prod(shape) for shape in shapes], min(n, WINDOW_STIMULI)
+    windows, grams = min(units, MAX_WINDOWS), gram_bytes(levels, few)
+    learning = grams + few * (4 * sum(sizes) * (few < n) + 2 * max(sizes))
+    learning += 6 * few**2 * min(units, step_starts(units))
+    kernels = min(2 * n * n * windows, max(KERNEL_BYTES, 2 * n * n)) + 8 * n * n
+    solving = kernels + (
+        grams if few == n else 2 * n * max(sizes) + 2 * (2 * CELLS_AT_ONCE + 4) * n * n
+    )
+    fields = 4 * units * sum(sizes)
+    fields = fields // (1 + (fields > FIELD_BYTES)) + 4 * min(n, CHUNK_ROWS) * max(sizes)
+    return max(learning, solving, fields) + 2 * CHUNK_BYTES + 28 * n * units
 
 
-@dataclass(frozen=True)
-class _Prior:
-    """Of the population's mean parameters."""
-
-    mean: np.ndarray
-    covariance: np.ndarray
-
-    @classmethod
-    def of(cls, levels: Sequence[Level]) -> "_Prior":
-        """Half of the variance is signal, spread evenly. Levels of one map or size go together."""
-        source, octave = np.array([(level.source, level.octave) for level in levels]).T
-        alike = 2.0 * (source[:, None] == source) + 2.0 * (octave[:, None] == octave)
-        amounts = 4 + alike + 0.5 * np.eye(len(levels))
-        mean = np.r_[np.full(len(levels), np.log(0.5 / len(levels))), 0.5, 0.5, -1, -0.7, -3]
-        return cls(mean, block_diag(amounts, np.diag([0.3, 0.3, 1, 2, 2]) ** 2))
-
-    def advance(self, thetas: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        """Go no further than a quadratic can be trusted."""
-        reach = 0.6 * np.sqrt(np.diag(self.covariance))
-        return thetas + steps / np.maximum(1, np.abs(steps / reach).max(axis=-1, keepdims=True))
+def _mixed(weights: np.ndarray, features: Iterable[np.ndarray]) -> np.ndarray:
+    """`weights`, (window, cell), times the cells' packed Gram matrices, a few of them at a time."""
+    grams, some, out = packed_grams(features), list[np.ndarray](), None
+    for cells in chunks(weights.shape[1], CELLS_AT_ONCE):
+        some[:] = []  # before the next are made
+        some += islice(grams, CELLS_AT_ONCE)
+        out = np.zeros((len(weights), len(some[0])), np.float32) if out is None else out
+        for part in chunks(out.shape[1], 1 << 14):
+            out[:, part] += weights[:, cells] @ np.array([gram[part] for gram in some])
+    return np.asarray(out)
 
 
-def _step_together(
-    theta: np.ndarray, slopes: np.ndarray, curvatures: np.ndarray, used: np.ndarray, prior: _Prior
+def _priors(
+    source: int, levels: Sequence[Level], cells: Sequence[Cell], weights: np.ndarray
+) -> list[tuple[Level, np.ndarray]]:
+    """A map's levels, each with every unit's prior variance on it, (y, x, unit)."""
+    mine = (k for k, level in enumerate(levels) if level.source == source)
+    variances = {k: np.empty((*levels[k].shape, len(weights)), np.float32) for k in mine}
+    for cell, own in zip(cells, weights.T, strict=True):
+        if cell.level in variances:
+            variances[cell.level][cell.rows, cell.columns] = own
+    return [(levels[k], own) for k, own in variances.items()]
+
+
+def _fill(
+    fields: np.ndarray,
+    maps: np.ndarray,
+    mean: np.ndarray,
+    alpha: np.ndarray,
+    priors: Sequence[tuple[Level, np.ndarray]],
 ) -> np.ndarray:
-    """A Newton step of the parameters that all units share."""
-    precision = np.linalg.inv(prior.covariance)
-    slope = slopes[used].sum(axis=0) - precision @ (theta - prior.mean)
-    return prior.advance(theta, np.linalg.solve(curvatures[used].sum(axis=0) + precision, slope))
+    """Write each unit's weights on one map, over their peak, and return the peaks.
+
+    They are the sum of the maps weighted by alpha, (unit, n), filtered by the unit's prior.
+    """
+    peaks = np.zeros(len(alpha))
+
+    def fill(units: slice) -> None:
+        total = np.zeros((len(alpha[units]), mean.size), np.float32)
+        for images in chunks(len(maps), max(1, CHUNK_BYTES // (4 * mean.size))):
+            total += alpha[units, images] @ _channels_last(maps[images], mean).reshape(
+                -1, mean.size
+            )
+        total = np.ascontiguousarray(total.reshape(fields[units].shape).transpose(1, 2, 0, 3))
+        field = np.zeros_like(total)
+        for level, variances in priors:
+            field += level.transposed(level(total) * variances[:, :, units, None])
+        peaks[units] = peak = np.abs(field).max(axis=(0, 1, 3))
+        field /= np.where(peak > 0, peak, 1)[:, None]
+        fields[units] = field.transpose(2, 0, 1, 3)
+
+    if priors:
+        list(side_by_side(fill, chunks(len(alpha), max(1, CHUNK_BYTES // (4 * mean.size)))))
+    return peaks
 
 
-def _step_apart(
-    thetas: np.ndarray, slopes: np.ndarray, curvatures: np.ndarray, used: np.ndarray, prior: _Prior
-) -> np.ndarray:
-    """A Newton step of each unit, with the population's mean and covariance found by EM."""
-    pulls = (slopes * used[:, None])[..., None] + curvatures @ thetas[..., None]
-    precision, expected = np.linalg.inv(prior.covariance), UNIT_SHARE * prior.covariance
-    covariance, count = expected, used.sum()
-    for _ in range(10):
-        within = np.linalg.inv(covariance)
-        doubts = np.linalg.inv(curvatures + within)
-        passed = within @ doubts[used]  # the mean is solved with the units integrated out
-        mean = np.linalg.solve(
-            precision + (passed @ curvatures[used]).sum(axis=0),
-            precision @ prior.mean + (passed @ pulls[used]).sum(axis=0)[:, 0],
-        )
-        targets = (doubts @ (pulls + (within @ mean)[:, None]))[..., 0]
-        apart = targets[used] - mean
-        scatter = apart.T @ apart + doubts[used].sum(axis=0)
-        covariance = (scatter + PRIOR_UNITS * expected) / (count + PRIOR_UNITS)
-    return prior.advance(thetas, targets - thetas)
-
-
-def _features(
-    maps: Sequence[np.ndarray],
-    means: Sequence[np.ndarray],
-    levels: Sequence[Level],
-    cells: Sequence[Cell],
-) -> Iterator[np.ndarray]:
-    """Each cell's centred features, (image, feature)."""
-    for source, (own, mean) in enumerate(zip(maps, means, strict=True)):
-        own, mean = own.transpose(2, 3, 0, 1), mean[None].transpose(2, 3, 0, 1)
-        centred = np.subtract(own, mean, dtype=np.float32, order="C")
-        for number, level in enumerate(levels):
-            if level.source == source:
-                values = level(centred)
-                yield from (cell.features(values).copy() for cell in cells if cell.level == number)
-
-
-def _equalise(cells: Sequence[Cell], features: Sequence[np.ndarray]) -> np.ndarray:
-    """Scale `features` in place, so that a level's mean square is 1 if spread over its area."""
-    level = np.array([cell.level for cell in cells])
-    powers = [np.einsum("ij,ij->i", own, own, dtype=np.float64).mean() for own in features]
-    total = np.bincount(level, powers)[level] * [cell.area for cell in cells]
-    gains = (1 / np.sqrt(np.where(total > 0, total, np.inf))).astype(np.float32)
-    for own, gain in zip(features, gains, strict=True):
-        own *= gain
-    return gains
+def _channels_last(maps: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Less their mean: (image, y, x, channel)."""
+    own = maps.transpose(0, 2, 3, 1)
+    return np.subtract(own, mean.transpose(1, 2, 0), dtype=np.float32, order="C")

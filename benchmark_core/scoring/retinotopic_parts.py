@@ -3,17 +3,19 @@
 Positions run from 0 to 1 across a map, whatever its number of samples.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.special import ndtr
+
+from benchmark_core.scoring.ridge_path import chunks
 
 MAX_CELLS = 7  # along each side of a level
 GRAM_BYTES = 1 << 30  # cells are made fewer, down to MIN_CELLS, to keep their Gram matrices in this
 MIN_CELLS = 3
+CHUNK_VALUES = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,18 @@ class Level:
 
     def __call__(self, maps: np.ndarray) -> np.ndarray:
         """From (Y, X, image, channel) to (y, x, image, channel)."""
-        if self.shape == maps.shape[:2]:
-            return maps
-        rows = (self.down @ maps.reshape(len(maps), -1)).reshape(len(self.down), maps.shape[1], -1)
-        return (self.across @ rows).reshape(*self.shape, *maps.shape[2:])
+        return _resampled(maps, self.down, self.across)
+
+    def transposed(self, values: np.ndarray) -> np.ndarray:
+        """Weights on this level as weights on the map."""
+        return _resampled(values, self.down.T, self.across.T)
+
+
+def _resampled(maps: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+    if (len(down), len(across)) == maps.shape[:2]:
+        return maps
+    rows = (down @ maps.reshape(len(maps), -1)).reshape(len(down), maps.shape[1], -1)
+    return (across @ rows).reshape(len(down), len(across), *maps.shape[2:])
 
 
 def resampler(length: int, side: int) -> np.ndarray:
@@ -68,9 +78,9 @@ class Cell:
     spread: float
     area: float
 
-    def features(self, level: np.ndarray) -> np.ndarray:
-        """From (y, x, image, channel) to (image, feature)."""
-        return level[self.rows, self.columns].transpose(2, 0, 1, 3).reshape(level.shape[2], -1)
+    def of(self, level: np.ndarray) -> np.ndarray:
+        """Its part of (y, x, image, channel), with the images first."""
+        return level[self.rows, self.columns].transpose(2, 0, 1, 3)
 
 
 def cut(
@@ -98,9 +108,32 @@ def gram_bytes(levels: Sequence[Level], n: int) -> int:
     return max(fewest, min(most, GRAM_BYTES))
 
 
-def pack(symmetric: np.ndarray) -> np.ndarray:
-    """The upper triangle of (n, n) float32, row after row."""
-    return np.asarray(lapack.strttp(symmetric.T, uplo="L")[0])
+def cell_features(
+    maps: Sequence[np.ndarray],
+    means: Sequence[np.ndarray],
+    levels: Sequence[Level],
+    cells: Sequence[Cell],
+) -> Iterator[np.ndarray]:
+    """Each cell's features less their mean, (image, feature), from maps (image, channel, y, x)."""
+    for source, (own, mean) in enumerate(zip(maps, means, strict=True)):
+        own, mean = own.transpose(2, 3, 0, 1), mean[None].transpose(2, 3, 0, 1)
+        mine = {k: level for k, level in enumerate(levels) if level.source == source}
+        coarse = {
+            k: np.empty((*level.shape, *own.shape[2:]), np.float32)
+            for k, level in mine.items()
+            if level.shape != own.shape[:2]
+        }
+        # The map itself is never copied whole, as it may be most of the memory.
+        for images in chunks(own.shape[2] if coarse else 0, max(1, CHUNK_VALUES // mean.size)):
+            centred = np.subtract(own[:, :, images], mean, dtype=np.float32, order="C")
+            for k, values in coarse.items():
+                values[:, :, images] = mine[k](centred)
+        for cell in (cell for cell in cells if cell.level in mine):
+            if cell.level in coarse:
+                features = cell.of(coarse[cell.level])
+            else:
+                features = np.subtract(cell.of(own), cell.of(mean), dtype=np.float32, order="C")
+            yield features.reshape(len(features), -1)
 
 
 def _count(levels: Sequence[Level], most: int) -> int:

@@ -11,9 +11,14 @@ import benchmark_core as bc
 from benchmark_core.protocol import maps as layer_maps
 from benchmark_core.protocol.feature_matrix import FeatureMatrix
 from benchmark_core.protocol.layers import ReadoutInput
-from benchmark_core.scoring import retinotopic_likelihood, retinotopic_parts
+from benchmark_core.scoring import (
+    retinotopic,
+    retinotopic_likelihood,
+    retinotopic_parts,
+    retinotopic_windows,
+)
+from benchmark_core.scoring.cholesky import pack
 from benchmark_core.scoring.correlation import pearson
-from benchmark_core.scoring.retinotopic import working_bytes
 from benchmark_core.scoring.retinotopic_likelihood import NOISE_FLOOR, Likelihood
 from benchmark_core.scoring.retinotopic_parts import cut, pyramid
 
@@ -81,10 +86,12 @@ def test_slopes_and_left_out_groups_equal_the_plain_formulas():
         )
         for sign in (1, -1)
     )
-    slopes = likelihood.derivatives(theta[None])[0][0]
+    slopes = likelihood.derivatives(theta[None], np.zeros(1, int))[0][0]
     np.testing.assert_allclose(slopes, (up - down) / 2e-4, atol=2e-3)
 
-    residuals, y = likelihood.solve(theta[None]).residuals[0], responses[0]
+    signal = sum(w * f @ f.T for w, f in zip(likelihood.window(theta)[0], features, strict=True))
+    inverse, y = likelihood.noise.inverse(pack(signal), theta), responses[0]
+    residuals = likelihood.noise.left_out(inverse, np.linalg.solve(full, y)[None])[0]
     for out in (groups == 2, groups == 12):
         refit = full[np.ix_(out, ~out)] @ np.linalg.solve(full[np.ix_(~out, ~out)], y[~out])
         np.testing.assert_allclose(residuals[out], y[out] - refit, atol=1e-4)
@@ -119,16 +126,40 @@ def test_bad_input_is_named():
         bc.fit_retinotopic([maps], responses * np.nan)
 
 
-def test_memory_stays_within_its_estimate(monkeypatch):
+def as_if_large(monkeypatch):
+    """Windows from a part of the stimuli, shared kernels in several passes, and float16 fields."""
+    for module in (retinotopic, retinotopic_windows):
+        monkeypatch.setattr(module, "WINDOW_STIMULI", 256)
+    monkeypatch.setattr(retinotopic_windows, "SURVEY_STIMULI", 200)
+    monkeypatch.setattr(retinotopic, "KERNEL_BYTES", 2 * 400**2 * 6)
+    monkeypatch.setattr(retinotopic, "FIELD_BYTES", 0)
+
+
+def test_the_shortcuts_for_large_data_lose_little(monkeypatch):
+    maps, responses = planted(700, *scattered(40))
+    train, test = maps[:400], maps[400:]
+    fits = [bc.fit_retinotopic([train], responses[:400], np.arange(400) // 2)]
+    as_if_large(monkeypatch)
+    fits.append(bc.fit_retinotopic([train], responses[:400], np.arange(400) // 2))
+    exact, shared = (pearson(fit.predict([test]), responses[400:]).mean() for fit in fits)
+    assert fits[1].fields[0].dtype == np.float16 and exact - 0.02 < shared != exact
+    assert fits[1].error.mean() == pytest.approx(1 - shared**2, abs=0.03)
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_memory_stays_within_its_estimate(large, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setattr(retinotopic_parts, "GRAM_BYTES", 1 << 22)
-    for module in ("retinotopic", "retinotopic_likelihood"):
-        monkeypatch.setattr(f"benchmark_core.scoring.{module}.CHUNK_BYTES", 1 << 20)
-    maps, responses = planted(300, *scattered(20))
+    for module in (retinotopic, retinotopic_likelihood):
+        monkeypatch.setattr(module, "CHUNK_BYTES", 1 << 20)
+    if large:
+        as_if_large(monkeypatch)
+    maps, responses = planted(400, *scattered(20))
     tracemalloc.start()
     bc.fit_retinotopic([maps], responses)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < working_bytes(maps.shape[1:], 300, 20) < 3 * peak
+    assert peak < bc.retinotopic_bytes([maps.shape[1:]], 400, 20) < 3 * peak
 
 
 @pytest.mark.parametrize("in_memory", [True, False])

@@ -7,6 +7,7 @@ from torch import nn
 from benchmark_core import InputError, Unavailable
 from v1bench_models.alexnet.specs import SPECS
 from v1bench_models.alexnet.torchvision_net import IMAGENET_MEAN, IMAGENET_STD, alexnet
+from v1bench_models.common.winograd import Winograd
 
 SPEC = next(spec for spec in SPECS if spec.name == "alexnet")
 TAPS = dict(zip(SPEC.layers, (1, 2, 4, 5, 7, 9, 11, 12, 17, 20), strict=True))
@@ -155,3 +156,17 @@ def test_the_untrained_control_is_torchs_new_network_and_needs_no_file(network, 
     assert [list(spec.files({"untrained": True})) for spec in SPECS] == [[], []]
     with pytest.raises(InputError, match="reads no weights"):
         alexnet(weights=full, untrained=True)
+
+
+@pytest.mark.parametrize("taps", [3, 5])
+@pytest.mark.parametrize("side", [1, 2, 6, 13, 27])
+def test_winograd_equals_a_plain_convolution_and_its_gradient(side, taps):
+    torch.manual_seed(0)
+    weight, bias = torch.randn(7, 5, taps, taps), torch.randn(7)
+    x, fast = torch.randn(3, 5, side, side, requires_grad=True), Winograd(weight, bias)
+    with torch.inference_mode():
+        fast(x)
+    ours, plain = fast(x), torch.conv2d(x, weight, bias, padding="same")
+    torch.testing.assert_close(ours, plain, atol=3e-4, rtol=0)
+    gradients = (torch.autograd.grad(y.sin().sum(), x)[0] for y in (ours, plain))
+    torch.testing.assert_close(*gradients, atol=3e-3, rtol=0)

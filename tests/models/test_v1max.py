@@ -8,6 +8,7 @@ from scipy.stats import skew
 
 import benchmark_core as bc
 from benchmark_core.scoring.correlation import pearson
+from v1bench_models.v1max import maps
 from v1bench_models.v1max.model import Rectifier, V1Max, compressed, standardised
 
 SHAPES = {
@@ -44,7 +45,9 @@ def test_is_unavailable_without_weights():
 def test_gabor_energy_finds_a_gratings_place_and_orientation(weights):
     images = np.full((1, 224, 224, 3), 0.5, np.float32)
     images[0, :56, 168:] += 0.4 * np.sin(2 * np.pi * np.arange(56) / 7)[:, None, None]
-    fine = V1Max(weights).front_end(images)["fine"][0].numpy()
+    found = V1Max(weights).front_end(images)
+    assert tuple((*own.shape[2:], own.shape[1]) for own in found.values()) == maps.SHAPES
+    fine = found["fine"][0].numpy()
     channel, y, x = np.unravel_index(fine.argmax(), fine.shape)
     assert channel == 4  # the finest scale, varying along y
     assert y < 4 <= 12 <= x
@@ -55,7 +58,7 @@ def test_only_skewed_responses_are_compressed():
     rng = np.random.default_rng(0)
     responses = np.c_[rng.normal(size=500), rng.lognormal(size=500), np.full(500, 0.1)]
     out = compressed(responses)
-    np.testing.assert_allclose(out[:, 0], standardised(responses)[:, 0], atol=1e-9)
+    np.testing.assert_allclose(out[:, 0], standardised(responses)[:, 0], atol=1e-6)
     assert skew(out[:, 1]) < skew(responses[:, 1]) / 2
     assert not out[:, 2].any()
 

@@ -15,6 +15,7 @@ from torch.nn import functional as F
 from torch.nn.grad import conv2d_input
 
 from benchmark_core import FeatureModel, Input, InputError, Unavailable
+from v1bench_models.common.winograd import Winograd, winograd_gains
 
 DENSE_SIDE = 6  # the side of the map that fc6 reads
 
@@ -27,8 +28,12 @@ class Conv:
     ) -> None:
         self.weight = weight.contiguous(memory_format=torch.channels_last)
         self.bias, self.stride, self.padding, self.groups = bias, stride, padding, groups
+        same_side = (stride, groups, weight.shape[-1]) == (1, 1, 2 * padding + 1)
+        self.winograd = Winograd(weight, bias) if same_side else None
 
     def __call__(self, x: Tensor) -> Tensor:
+        if self.winograd and winograd_gains(x):
+            return self.winograd(x).relu_()
         y = F.conv2d(x, self.weight, self.bias, self.stride, self.padding, groups=self.groups)
         return y.relu_()
 

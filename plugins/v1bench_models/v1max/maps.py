@@ -15,6 +15,11 @@ SIZE, SMALL = 224, 127
 ALEXNET = {SMALL: {"pool1": 15, "conv2": 7, "conv3": 7}, SIZE: {"conv3": 7, "conv5": 7}}
 GABOR_SIZE, GABOR_SIDE, ORIENTATIONS, WAVELENGTH, RADIUS = 128, 16, 8, 4.0, 5
 PIXEL_SIDE = 32
+# Each map's (y, x, channel), in the order that `FrontEnd` gives them.
+SHAPES = (
+    *((32, 32, 1), (16, 16, 16), (16, 16, 16), (16, 16, 32)),
+    *((15, 15, 64), (7, 7, 192), (7, 7, 1152), (7, 7, 384), (7, 7, 256)),
+)
 SEMISATURATION = 0.02
 BLUR, FOVEA, CONTOUR_SHARE = 0.07, 0.35, 0.25  # the first two are SDs, in image widths
 

@@ -3,20 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from benchmark_core import EncodingModel, Input, fit_retinotopic
-from v1bench_models.v1max.maps import SIZE, FrontEnd
+from benchmark_core import EncodingModel, Input, fit_retinotopic, retinotopic_bytes
+from v1bench_models.v1max.maps import SHAPES, SIZE, FrontEnd
 
 POWERS = (1.0, 0.875, 0.75, 0.625, 0.5)
 MAX_SKEW = 1.0
 # How firmly a unit's slope and bend are held to the population's, and those to 1 and 0.
 FIRMNESS = np.diag([100.0, 20.0])
 MIN_SLOPE = 0.25
+WIDEN = 1280  # up to so many images become float32 at once, which torch does faster than NumPy
 
 
 def standardised(values: np.ndarray) -> np.ndarray:
@@ -30,10 +30,13 @@ def compressed(responses: np.ndarray) -> np.ndarray:
 
     Spike counts are noisier the higher they are, and a few bursts would otherwise rule the fit.
     """
-    options = np.array([standardised((responses - responses.min(axis=0)) ** p) for p in POWERS])
-    tame = (options**3).mean(axis=1) <= MAX_SKEW  # (power, unit)
-    tame[-1] = True
-    return np.asarray(options[tame.argmax(axis=0), :, np.arange(responses.shape[1])].T)
+    shifted, out = responses - responses.min(axis=0), np.empty(responses.shape, np.float32)
+    left = np.arange(responses.shape[1])
+    for power in POWERS:
+        option = standardised(shifted[:, left] ** power)
+        out[:, left] = option
+        left = left[np.einsum("nu,nu,nu->u", option, option, option) > MAX_SKEW * len(option)]
+    return out
 
 
 @dataclass(frozen=True)
@@ -50,13 +53,14 @@ class Rectifier:
         """From left-out predictions to standardised responses, both (image, unit)."""
         knee = drive.std(axis=0)
         curve = np.hypot(drive, knee)
-        basis = np.stack([drive, curve - curve.mean(axis=0)], axis=-1)
-        products = np.einsum("nui,nuj->uij", basis, basis)
-        moments = np.einsum("nui,nu->ui", basis, targets)
+        offset = curve.mean(axis=0)
+        basis = drive, np.subtract(curve, offset, out=curve)
+        products = np.array([[np.einsum("nu,nu->u", a, b) for a in basis] for b in basis]).T
+        moments = np.array([np.einsum("nu,nu->u", a, targets) for a in basis]).T
         shared = np.linalg.solve(products.sum(axis=0) + FIRMNESS, moments.sum(axis=0) + FIRMNESS[0])
         own = np.linalg.solve(products + FIRMNESS, (moments + FIRMNESS @ shared)[..., None])[..., 0]
         slope = np.maximum(own[:, 0], MIN_SLOPE)
-        return cls(slope, own[:, 1].clip(0, slope), knee, curve.mean(axis=0))  # never falls
+        return cls(slope, own[:, 1].clip(0, slope), knee, offset)  # never falls
 
     def __call__(self, drive: np.ndarray) -> np.ndarray:
         return self.slope * drive + self.bend * (np.hypot(drive, self.knee) - self.offset)
@@ -80,9 +84,12 @@ class V1Max(EncodingModel):
         return {"features": self.front_end.fixed(images)}
 
     def transform(self, images: np.ndarray) -> torch.Tensor:
-        """All the maps side by side, channels last as the readout reads them."""
+        """All the maps side by side, channels last as the readout reads them.
+
+        They are float16, since they are most of a large job's memory.
+        """
         maps = self.front_end(images).values()
-        return torch.cat([own.permute(0, 2, 3, 1).flatten(1) for own in maps], dim=1)
+        return torch.cat([own.permute(0, 2, 3, 1).flatten(1) for own in maps], dim=1).half()
 
     def fit(
         self, images: np.ndarray, responses: np.ndarray, groups: np.ndarray | None = None
@@ -96,13 +103,14 @@ class V1Max(EncodingModel):
         drive = self.readout.predict(self._maps(images))
         return np.asarray(self.mean + self.deviation * self.rectifier(drive))
 
-    @cached_property
-    def _shapes(self) -> list[tuple[int, ...]]:
-        """Each map's (y, x, channel)."""
-        maps = self.front_end(np.zeros((1, SIZE, SIZE, 3), np.float32)).values()
-        return [(*own.shape[2:], own.shape[1]) for own in maps]
+    def working_bytes(self, shape: tuple[int, ...], stimuli: int, units: int) -> int:
+        maps = [(channels, y, x) for y, x, channels in SHAPES]
+        widened = 4 * stimuli * math.prod(shape) * (stimuli <= WIDEN)
+        return retinotopic_bytes(maps, stimuli, units) + widened + 16 * stimuli * units
 
     def _maps(self, rows: np.ndarray) -> list[np.ndarray]:
-        ends = np.cumsum([math.prod(shape) for shape in self._shapes])
-        parts = zip(np.split(np.asarray(rows), ends[:-1], axis=1), self._shapes, strict=True)
+        if len(rows) <= WIDEN:
+            rows = torch.from_numpy(np.asarray(rows)).float().numpy()
+        ends = np.cumsum([math.prod(shape) for shape in SHAPES])
+        parts = zip(np.split(np.asarray(rows), ends[:-1], axis=1), SHAPES, strict=True)
         return [part.reshape(-1, *shape).transpose(0, 3, 1, 2) for part, shape in parts]
