@@ -3,13 +3,13 @@
 import numpy as np
 
 from benchmark_core import Readout
-from benchmark_core.scoring.retinotopic import fit_retinotopic, working_bytes
+from benchmark_core.scoring.retinotopic import fit_retinotopic, retinotopic_bytes
 
 
 class Retinotopic(Readout):
     """Fitted to one population at a time, since its units look at about the same place."""
 
-    needs, fits = "maps", "population"
+    needs, fits, thread_safe = "maps", "population", True
 
     def fit(self, layer: np.ndarray, responses: np.ndarray, groups: np.ndarray) -> None:
         self.solution = fit_retinotopic([layer], responses, groups)
@@ -23,5 +23,4 @@ class Retinotopic(Readout):
         return np.array([self.solution.field(unit) for unit in range(len(self.left_out_error))])
 
     def working_bytes(self, shape: tuple[int, ...], stimuli: int, units: int) -> int:
-        channels, height, width = shape
-        return working_bytes((channels, height, width), stimuli, units)
+        return retinotopic_bytes([shape], stimuli, units)
