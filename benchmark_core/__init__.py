@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from benchmark_core.data.stimuli import present
     from benchmark_core.data.view import View
     from benchmark_core.gate.check import check
+    from benchmark_core.parallel import side_by_side
     from benchmark_core.plugin_api.check import check_plugin
     from benchmark_core.plugin_api.layer_axes import channels_last_layers
     from benchmark_core.plugin_api.metric import (
@@ -68,6 +69,7 @@ _LAZY = {
     "data.stimuli": "present",
     "data.view": "View",
     "gate.check": "check",
+    "parallel": "side_by_side",
     "plugin_api.check": "check_plugin",
     "plugin_api.layer_axes": "channels_last_layers",
     "plugin_api.metric": "Ceiling Metric Pairs Population Predicted RDMMetric "

@@ -12,6 +12,7 @@ import numpy as np
 
 from benchmark_core.data.prepared import PreparedDataset, SessionGroup, SubjectRDMs
 from benchmark_core.data.view import WHOLE, View, enclosing
+from benchmark_core.parallel import side_by_side
 from benchmark_core.protocol.window_search import Ladder, Search, window_grids
 from benchmark_core.scoring.splits import N_FOLDS, parts
 
@@ -60,12 +61,16 @@ def _for_fits(sessions: SessionGroup, search: Search) -> np.ndarray:
     held_out = [sessions.groups[test] for _, test in sessions.splits]
     held_out += [np.empty(0)] * (len(held_out) > 1)  # for `fit`, which holds no fold out
     views = np.full((len(held_out), len(sessions.unit)), WHOLE)
-    for (fold, groups), area in product(enumerate(held_out), np.unique(sessions.area)):
-        training, in_area = search.without(groups), sessions.area == area
+
+    def find(fit: tuple[int, str]) -> None:
+        fold, area = fit
+        training, in_area = search.without(held_out[fold]), sessions.area == area
         shared, names = training.of(np.flatnonzero(in_area)).best(), set(sessions.session[in_area])
         for units in (np.flatnonzero(in_area & (sessions.session == name)) for name in names):
             own = training.of(units)
             views[fold, units] = own.view(own.best(usual=shared) if len(names) > 1 else shared)
+
+    list(side_by_side(find, product(range(len(held_out)), np.unique(sessions.area))))
     return views
 
 
@@ -84,12 +89,17 @@ def _for_pairs(groups: np.ndarray, subject: np.ndarray, search: Search) -> np.nd
     It gets the other subjects' view, unless its responses to other stimuli clearly need another.
     """
     views = np.full((subject.max() + 1, N_FOLDS, N_FOLDS), WHOLE)
-    for s, table in enumerate(views):
-        usual = search.of(np.flatnonzero(subject != s)).best() if len(views) > 1 else None
-        for pair in combinations_with_replacement(range(N_FOLDS), 2):
-            hidden = groups[np.isin(parts(groups), pair)]
-            own = search.of(np.flatnonzero(subject == s)).without(hidden)
-            table[pair] = table[pair[::-1]] = own.view(own.best(usual))
+    others = (search.of(np.flatnonzero(subject != s)) for s in range(len(views)))
+    usual = list(side_by_side(Search.best, others)) if len(views) > 1 else [None]
+
+    def find(which: tuple[int, tuple[int, int]]) -> None:
+        s, (a, b) = which
+        hidden = groups[np.isin(parts(groups), (a, b))]
+        own = search.of(np.flatnonzero(subject == s)).without(hidden)
+        views[s, a, b] = views[s, b, a] = own.view(own.best(usual[s]))
+
+    pairs = combinations_with_replacement(range(N_FOLDS), 2)
+    list(side_by_side(find, product(range(len(views)), pairs)))
     return views
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import product
+from threading import Lock
 
 import numpy as np
 
@@ -54,6 +55,7 @@ class Ladder:
     def __init__(self, stimuli: Stimuli, rows: np.ndarray) -> None:
         self.stimuli, self.rows, self.grids = stimuli, rows, window_grids(stimuli)
         self.cells, self.basis = cache(self._cells), cache(self._basis)
+        self._making_cells = Lock()  # searches run side by side, and all begin with the same grid
 
     @cached_property
     def _grey(self) -> list[np.ndarray]:
@@ -69,7 +71,9 @@ class Ladder:
 
     def _basis(self, window: Window) -> np.ndarray:
         grid, top, left = window
-        return ridge_basis(self.cells(grid)[:, top : top + CELLS, left : left + CELLS])
+        with self._making_cells:
+            cells = self.cells(grid)
+        return ridge_basis(cells[:, top : top + CELLS, left : left + CELLS])
 
     def view(self, window: Window) -> View:
         """The window with its margin, moved as far into the image as it will go."""

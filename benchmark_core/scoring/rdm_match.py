@@ -6,10 +6,11 @@ sum along the sorted entries. A group never meets its own copy, as such pairs ar
 """
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numba import njit
+
+from benchmark_core.parallel import side_by_side
 
 LANES = 128  # draws ranked at once, so that each cache miss serves many
 
@@ -45,8 +46,9 @@ def rdm_match(
         ends = np.append(np.flatnonzero(values[1:] != values[:-1]) + 1, len(rdm)).astype(np.uint32)
         return order, first[order].astype(np.uint32), second[order].astype(np.uint32), ends
 
-    neural = [sort(rdm) for rdm in subjects]
-    sorts = [[sort(rdm) for rdm in np.atleast_2d(model)] for model in models]
+    neural, *sorts = side_by_side(
+        lambda rdms: [sort(rdm) for rdm in np.atleast_2d(rdms)], [subjects, *models], threads
+    )
     shared = [m for m, model in enumerate(sorts) if len(model) == 1]
     own = [m for m, model in enumerate(sorts) if len(model) > 1]
     width = min(LANES, -(-len(counts) // 32) * 32)  # a few draws needn't cost as much as 128
@@ -70,10 +72,8 @@ def rdm_match(
                     scores[m, lanes] += _correlate(sorts[m][s], weights, total, target)
             scores[:, lanes] = np.where(total > 0, scores[:, lanes] / len(neural), np.nan)
 
-    with ThreadPoolExecutor(threads) as pool:
-        list(
-            pool.map(work, [range(k * width, len(padded), threads * width) for k in range(threads)])
-        )
+    shares = (range(k * width, len(padded), threads * width) for k in range(threads))
+    list(side_by_side(work, shares, threads))
     return scores[:, : len(counts)]
 
 

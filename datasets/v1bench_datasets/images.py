@@ -2,16 +2,14 @@
 
 import io
 import math
-import os
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from benchmark_core import InputError
+from benchmark_core import InputError, side_by_side
 from benchmark_core.limits import MAX_IMAGE_PIXELS, refuse_past
 from v1bench_datasets.readers.base import reading
 
@@ -100,8 +98,7 @@ def in_threads(read: Callable[[Any], np.ndarray], keys: Sequence[Any]) -> list[n
     def batch(start: int) -> list[np.ndarray]:
         return [read(key) for key in keys[start : start + BATCH]]
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        return [image for done in pool.map(batch, range(0, len(keys), BATCH)) for image in done]
+    return [image for done in side_by_side(batch, range(0, len(keys), BATCH), 8) for image in done]
 
 
 def stacked(images: list[np.ndarray]) -> np.ndarray | list[np.ndarray]:

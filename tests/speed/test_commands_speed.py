@@ -1,5 +1,8 @@
 """Every model and command, through the command line and Python, and the largest inputs."""
 
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +53,27 @@ def test_model(mirror, benchmark, once, command, model, size, interface):
         once(command, "run", "-m", model, "-d", SIZES[size])
     else:
         assert once(bc.run, model, SIZES[size], progress=False).exit_code == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "dataset"),
+    [
+        *((model, "simulated-macaque[session=monkey1]") for model in MODELS),
+        ("v1like", "simulated-mouse"),
+    ],
+)
+@pytest.mark.benchmark(group="with one core taken")
+def test_busy_machine(mirror, benchmark, once, command, model, dataset):
+    words, start = ("run", "-m", model, "-d", dataset, "--no-cache", "--out"), time.perf_counter()
+    command(*words, "alone")
+    benchmark.extra_info["alone"] = time.perf_counter() - start
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
+        try:
+            once(command, *words, "busy")
+        finally:
+            other.kill()
+    assert Path("alone/scores.csv").read_text() == Path("busy/scores.csv").read_text()
 
 
 @pytest.mark.parametrize(

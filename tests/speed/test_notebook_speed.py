@@ -19,9 +19,11 @@ from safetensors.torch import load_file
 from scipy.spatial.distance import squareform
 from sklearn.metrics.pairwise import linear_kernel
 from sklearn.model_selection import GroupKFold, LeaveOneGroupOut
+from threadpoolctl import threadpool_limits
 from torch import nn
 
 import benchmark_core as bc
+from benchmark_core import machine
 from benchmark_core.data.prepare import prepare
 
 HOOKS = {
@@ -34,7 +36,6 @@ HOOKS = {
     "conv5": 11,
     "pool5": 12,
 }
-DRAWS = int(os.environ.get("V1BENCH_NOTEBOOK_DRAWS", 1000))
 
 
 def activations(images):
@@ -152,14 +153,14 @@ def session_scores(images, block, rdm_rows, rng, draws):
     return {metric: np.array(values) for metric, values in scores.items()}, ceilings
 
 
-def notebook(benchmark):
+def notebook(benchmark, draws):
     rng, sessions = np.random.default_rng(0), []
     for block, panel in zip(benchmark.session_groups, benchmark.rdm_sets, strict=True):
         images = np.stack(
             [benchmark.stimuli.images[k] for k in benchmark.stimuli.order[block.stimuli]]
         )
         rows = np.searchsorted(block.stimuli, panel.stimuli)
-        sessions.append(session_scores(images, block, rows, rng, DRAWS)[0])
+        sessions.append(session_scores(images, block, rows, rng, draws)[0])
     units = [len(block.unit) for block in benchmark.session_groups]
     return pd.DataFrame(
         {
@@ -177,8 +178,15 @@ def ours():
     return {}
 
 
+SIDES = {"v1bench": None} | {
+    f"notebook, {draws} draws, {threads} threads": (draws, threads)
+    for draws in (0, 1000)
+    for threads in sorted({1, machine.threads()})
+}
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("side", ["v1bench", "notebook"])
+@pytest.mark.parametrize("side", SIDES)
 @pytest.mark.parametrize("dataset", ["henaff2021", "cowley2023"])
 def test_alexnet(mirror, benchmark, once, command, ours, dataset, side):
     benchmark.group = f"AlexNet's layers on {dataset}, cold"
@@ -188,7 +196,9 @@ def test_alexnet(mirror, benchmark, once, command, ours, dataset, side):
             "score", "model", "metric"
         )
     else:
-        data = prepare(bc.load_dataset(dataset))
-        theirs = once(notebook, data)
+        data, (draws, threads) = prepare(bc.load_dataset(dataset)), SIDES[side]
+        torch.set_num_threads(threads)
+        with threadpool_limits(threads):
+            theirs = once(notebook, data, draws)
         benchmark.extra_info["largest gap"] = gap = (ours[dataset] - theirs).abs().max().to_dict()
         assert max(gap.values()) < 0.015

@@ -27,7 +27,7 @@ ROUNDS = (
 )
 BETAS = (0.9, 0.99)
 ADAM_EPSILON = 1e-8  # under the root
-CHUNK = 150_000  # numbers in a chunk's largest array, so that a step stays in the cache
+CHUNK = 450_000  # numbers in a chunk's largest array, so that a step stays in the cache
 LOSS_BATCH = 128
 
 
