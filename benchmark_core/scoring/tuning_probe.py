@@ -17,10 +17,10 @@ from benchmark_core.scoring.tuning import TuningCurves
 Respond = Callable[[np.ndarray], np.ndarray]  # from grey images, (image, y, x), to (image, unit)
 
 MIN_SIDE = 8
-BATCH = 32
+BATCH = 64
 ROUNDING = 1e-5  # of a unit's blank: a smaller response is float32's error
 TIE = 1e-3  # responses this close are equal, so that rounding never chooses between gratings
-RETESTS, RETEST_CONTRAST, REPEATABLE = 16, 0.999, 10
+RETESTS, RETEST_CONTRAST, REPEATABLE = 16, 0.999, 20
 SEARCHED_DISCS = 3  # every third diameter is searched, which is a step of 4
 
 # A unit's setting is a row of indices: which orientation, frequency and diameter.

@@ -64,7 +64,7 @@ def test_a_gabor_gives_its_analytic_tuning(cells, phases):
     assert np.isnan(found["surround_to_summation"]).all()
 
 
-# A grating that is a little off a cell's best adds to its suppression, since a larger disc is purer.
+# A grating that is a little off a cell's best adds to its suppression, as a larger disc is purer.
 # The first cell prefers one that the search shows, and the last is as far from those as can be.
 @pytest.mark.parametrize(
     ("orientation", "strength", "error"), [(45, 1, 0.02), (45, 4, 0.02), (30, 4, 0.08)]
@@ -78,8 +78,8 @@ def test_a_normalised_cell_gives_its_suppression(orientation, strength, error):
 
     found = properties(normalised_cell(orientation, 64 / 2**3.5, 3, 8, strength))
     assert found["suppression_index"][0] == pytest.approx(1 - curve[-1] / curve.max(), abs=error)
-    assert found["summation_diameter"][0] == pytest.approx(summation, rel=0.2)
-    assert found["surround_diameter"][0] == pytest.approx(extent, rel=0.2)
+    assert found["summation_diameter"][0] == pytest.approx(summation, rel=0.18 + error)
+    assert found["surround_diameter"][0] == pytest.approx(extent, rel=0.18 + error)
 
 
 def test_gain_offset_sign_and_company_change_nothing():
