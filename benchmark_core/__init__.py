@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from benchmark_core.api import fit, load_dataset, load_stimuli, run
     from benchmark_core.data.dataset import Dataset, Session, SubjectRDM
     from benchmark_core.data.downloads import data_folders, locate
+    from benchmark_core.data.histograms import Histogram
     from benchmark_core.data.stimuli import present
     from benchmark_core.data.view import View
     from benchmark_core.gate.check import check
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
         RDMMetric,
         Recorded,
         RecordedRDMs,
+        TuningMetric,
     )
     from benchmark_core.plugin_api.models import EncodingModel, FeatureModel, Features, Input
     from benchmark_core.plugin_api.readout import FeatureRows, Readout
@@ -60,12 +62,14 @@ if TYPE_CHECKING:
     from benchmark_core.scoring.retinotopic import fit_retinotopic, retinotopic_bytes
     from benchmark_core.scoring.ridge import kernel_ridge
     from benchmark_core.scoring.splits import folds
+    from benchmark_core.scoring.tuning_probe import measure_tuning
 
 # Imported on first use, so that listing plugins loads neither pandas nor torch.
 _LAZY = {
     "api": "run fit load_dataset load_stimuli",
     "data.dataset": "Dataset Session SubjectRDM",
     "data.downloads": "data_folders locate",
+    "data.histograms": "Histogram",
     "data.stimuli": "present",
     "data.view": "View",
     "gate.check": "check",
@@ -73,7 +77,7 @@ _LAZY = {
     "plugin_api.check": "check_plugin",
     "plugin_api.layer_axes": "channels_last_layers",
     "plugin_api.metric": "Ceiling Metric Pairs Population Predicted RDMMetric "
-    "Recorded RecordedRDMs",
+    "Recorded RecordedRDMs TuningMetric",
     "plugin_api.models": "EncodingModel FeatureModel Features Input",
     "plugin_api.readout": "FeatureRows Readout",
     "plugin_api.sklearn_estimator": "SklearnModel",
@@ -86,6 +90,7 @@ _LAZY = {
     "scoring.retinotopic": "fit_retinotopic retinotopic_bytes",
     "scoring.ridge": "kernel_ridge",
     "scoring.splits": "folds",
+    "scoring.tuning_probe": "measure_tuning",
 }
 
 __all__ = [

@@ -12,6 +12,7 @@ from typing import Any
 from benchmark_core.errors import InputError
 
 DEFAULT_METRICS = ("validation_r", "rdm_fixed", "rdm_fitted")
+DEFAULT_TUNING_METRIC = "tuning_match"  # in their place, on a dataset of histograms
 DEFAULT_READOUT = "ridge"
 
 _SHAPE = re.compile(r"([^:\[\]]+)(?::([^\[\]]+))?(?:\[(.*)\])?(?::([^\[\]]+))?", re.DOTALL)

@@ -38,6 +38,7 @@ def inspect(
     lists what it holds and prints a manifest to start from.
     """
     from benchmark_core.data.guards import Finding
+    from benchmark_core.data.view import WHOLE
     from benchmark_core.inspection.report import about_trials, report
     from benchmark_core.inspection.sheet import contact_sheet
     from benchmark_core.output import OutputFolder
@@ -65,14 +66,14 @@ def inspect(
     name = re.sub(r"[^\w.=-]+", "_", " ".join(filter(None, (info.label, model))))
     title = f"{info.label} as {model} sees it" if model else info.label
     title += " (simulated)" * info.simulated
-    views = [own for own, _ in views_used(data).most_common()]
+    views = [own for own, _ in views_used(data).most_common()] or [WHOLE]
     if model:
         picture = contact_sheet(data.stimuli.through(views[0]), input, title)
     else:
         picture = contact_sheet(data.stimuli, input, title, views)
     (sheet,) = OutputFolder(out).write({f"stimuli-{name[:60].strip('_')}.png": picture})
     click.echo(f"\nContact sheet: {sheet}")
-    if input.degrees and not data.stimuli.degrees:
+    if input.degrees and not data.stimuli.degrees and not data.histograms:
         click.echo(
             f"{model} spans {input.degrees:g} degrees; without the dataset's, images fill it."
         )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from benchmark_core.data.histograms import Histogram
 from benchmark_core.data.view import View
 
 if TYPE_CHECKING:
@@ -78,11 +79,13 @@ class SubjectRDM:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Stimuli, with either recording sessions or RDMs.
+    """Stimuli, with either recording sessions or RDMs; or else `histograms` alone.
 
     images
         (stimulus, y, x[, rgb]), or a sequence of (y, x[, rgb]) arrays, which may differ in size.
         A sequence may decode on access, if it can be pickled.
+    histograms
+        Of neurons' tuning properties. They take no images: models are shown gratings.
     ids
         One for each stimulus, compared as text; by default the row numbers, from 0.
     group, subset, split
@@ -105,10 +108,11 @@ class Dataset:
     For example, `Dataset(images, [Session(counts, area="V1")], group=movie_of_each_image)`.
     """
 
-    images: np.ndarray | Sequence[np.ndarray]
+    images: np.ndarray | Sequence[np.ndarray] = ()
     sessions: Sequence[Session] = ()
     _: KW_ONLY
     rdms: Sequence[SubjectRDM] = ()
+    histograms: Sequence[Histogram] = ()
     ids: Labels | None = None
     group: Labels | Literal["none"] | None = None
     subset: Labels | None = None
@@ -125,10 +129,10 @@ class Dataset:
     def __repr__(self) -> str:
         units = sum(sum(np.shape(session.responses)[-1:]) for session in self.sessions)
         recorded = f"{len(self.sessions)} sessions, {units:,} units"
-        return (
-            f"<Dataset {self.name!r}{' (simulated)' * self.simulated}: "
-            f"{len(self.images):,} images, {f'{len(self.rdms)} RDMs' if self.rdms else recorded}>"
-        )
+        recorded = f"{len(self.rdms)} RDMs" if self.rdms else recorded
+        holds = f"{len(self.images):,} images, {recorded}"
+        holds = f"{len(self.histograms)} histograms" if self.histograms else holds
+        return f"<Dataset {self.name!r}{' (simulated)' * self.simulated}: {holds}>"
 
     def mean_responses(self) -> "pd.DataFrame":
         """Every unit's responses, averaged over repeats, and NaN where it has no trial.

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from benchmark_core.data.histograms import Histogram
 from benchmark_core.data.stimuli import Stimuli
 from benchmark_core.data.view import WHOLE, View
 from benchmark_core.fingerprint import LENGTH, digest
@@ -185,6 +186,8 @@ class PreparedDataset:
         The number of units left out, by reason.
     given_order
         The sessions' names in the order that the dataset gave them. No score depends on it.
+    histograms
+        Of tuning properties, in place of units and RDMs. The stimuli are then only samples.
     """
 
     table: StimulusTable
@@ -193,25 +196,34 @@ class PreparedDataset:
     excluded: dict[str, int]
     simulated: bool
     given_order: Sequence[str]
+    histograms: Sequence[Histogram] = ()
 
     @property
     def stimuli(self) -> Stimuli:
         return self.table.stimuli
 
+    @property
+    def in_place_of_units(self) -> str:
+        """What a dataset without units has, in words."""
+        return "histograms of tuning" if self.histograms else "RDMs"
+
     @cached_property
     def areas(self) -> list[str]:
         recorded = {str(area) for group in self.session_groups for area in set(group.area)}
+        recorded |= {histogram.area for histogram in self.histograms}
         return sorted(recorded | {rdm_set.area for rdm_set in self.rdm_sets})
 
     @cached_property
     def subsets(self) -> list[str]:
-        return [ALL, *sorted(set(self.table.subsets.tolist()) - {""})]
+        of_stimuli = sorted(set(self.table.subsets.tolist()) - {""})
+        return [ALL, *of_stimuli, *(own.name for own in self.histograms)]
 
     @cached_property
     def stimulus_sets(self) -> list[np.ndarray]:
         """Stimuli that go through a model together. Sessions that mostly overlap share a set."""
         shown = [group.stimuli for group in self.session_groups]
         shown = shown or [rdm_set.stimuli for rdm_set in self.rdm_sets]
+        shown = shown or [np.arange(len(self.stimuli))]
         clusters = overlapping(shown, 0.5)
         return [np.unique(np.concatenate([shown[k] for k in cluster])) for cluster in clusters]
 
@@ -238,6 +250,9 @@ class PreparedDataset:
     @cached_property
     def fingerprints(self) -> dict[str, str]:
         """Hashes of all that a score can depend on, in parts that a person can tell apart."""
+        if self.histograms:
+            parts = (digest(h.name, h.edges, h.counts, h.study, h.area) for h in self.histograms)
+            return {"histograms": digest(*parts)}
         stimuli, table = self.stimuli, self.table
         recorded = list(map(_fingerprint, self.session_groups))
         given = [

@@ -37,6 +37,11 @@ def select_units(
     """
     if session is subject is area is reliability is None:
         return dataset
+    if dataset.histograms:
+        if not (session is subject is reliability is None):
+            raise InputError("The dataset has only histograms, and so no units to select among.")
+        _wanted("area", area, (own.area for own in dataset.histograms))  # it has just one
+        return dataset
     if not dataset.sessions:
         if session is not None or reliability is not None:
             raise InputError(

@@ -119,7 +119,8 @@ def mean_responses(dataset: Dataset) -> "pd.DataFrame":
     import pandas as pd
 
     if not dataset.sessions:
-        raise InputError("The dataset has no responses, only RDMs: see its `rdms`.")
+        what, field = ("histograms",) * 2 if dataset.histograms else ("RDMs", "rdms")
+        raise InputError(f"The dataset has no responses, only {what}: see its `{field}`.")
     table, frames = stimulus_table(dataset), []
     for session, name in zip(dataset.sessions, session_names(dataset.sessions), strict=True):
         stimuli, trials = session_trials(session, name, table)

@@ -23,6 +23,8 @@ def report(
     prepared: PreparedDataset, info: DatasetInfo, ceilings: Ceilings, findings: Sequence[Finding]
 ) -> str:
     title = info.label + (" (simulated)" if info.simulated else "")
+    if prepared.histograms:
+        return "\n\n".join([title, _histograms(prepared), _ceilings(ceilings)])
     recorded = _sessions(prepared) if prepared.session_groups else _rdms(prepared)
     checks = [
         (f.check, "REFUSED by `run`. " * f.refuses + "WARNING. " * f.warns + f.text)
@@ -125,10 +127,26 @@ def _rdms(prepared: PreparedDataset) -> str:
     return _table(rows, "Area", "Stimuli", "Subjects")
 
 
+def _histograms(prepared: PreparedDataset) -> str:
+    rows = [
+        (
+            own.name + " (unranked)" * (not own.ranked),
+            own.study,
+            own.totals.sum(),
+            len(own.groups) if own.by_animal else "unknown",
+            f"{len(own.totals)}, from {own.edges[0]:g} to {own.edges[-1]:g}",
+        )
+        for own in prepared.histograms
+    ]
+    return _table(rows, "Property", "Study", "Neurons", "Animals", "Bins") + (
+        "\nNothing is fitted. Each model is shown gratings at its own size; the sheet has samples."
+    )
+
+
 def _ceilings(ceilings: Ceilings) -> str:
     names = {VALIDATION_R: "validation r", RDM_FIXED: "RDM"}
     rows = [
-        (area, subset, names[metric], _number(band.low), _number(band.high), band.kind)
+        (area, subset, names.get(metric, metric), _number(band.low), _number(band.high), band.kind)
         for (area, subset, metric), band in ceilings.items()
     ]
     return _table(rows, "Area", "Subset", "Ceiling of", "Low", "High", "Kind")

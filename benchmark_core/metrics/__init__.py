@@ -34,6 +34,11 @@ METRICS = {
         "Spearman correlation between the features' Euclidean RDM and each subject's "
         "cross-validated Mahalanobis RDM.",
     ),
+    "tuning_match": (
+        "tuning_match:TuningMatch",
+        "1 - the Kolmogorov-Smirnov distance between a tuning property's distribution in a "
+        "layer's units and in recorded neurons, averaged over properties.",
+    ),
 }
 
 

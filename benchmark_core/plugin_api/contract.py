@@ -11,12 +11,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from benchmark_core.data.dataset import Dataset, Session
+from benchmark_core.data.histograms import Histogram
 from benchmark_core.data.prepare import prepare
 from benchmark_core.data.prepared import ALL, PreparedDataset
 from benchmark_core.errors import ContractError
 from benchmark_core.plugin_api.learner import Fit, Learner
 from benchmark_core.plugin_api.loaded_model import LoadedModel
-from benchmark_core.plugin_api.metric import Metric, Predicted, RDMMetric
+from benchmark_core.plugin_api.metric import Metric, Predicted, RDMMetric, TuningMetric
 from benchmark_core.plugin_api.models import Input
 from benchmark_core.protocol.ceilings import per_column
 from benchmark_core.protocol.feature_matrix import FeatureMatrix
@@ -105,6 +106,8 @@ def readout_violations(readout: Learner) -> list[str]:
 
 def check_metric(metric: Metric, name: str) -> list[float]:
     """Raise `ContractError` if it would mislead. Returns a few of its values, to know it by."""
+    if isinstance(metric, TuningMetric):
+        return _check_tuning_metric(metric, name)
     data, random = synthetic_data(), np.random.RandomState(0)
     if isinstance(metric, RDMMetric):
         part = next(rdm_parts(data, "V1", ALL, metric))
@@ -125,7 +128,20 @@ def check_metric(metric: Metric, name: str) -> list[float]:
         )
         return average(per_column(scores, part, len(weights)))
 
-    good, again, bad = values(close), values(close), values(np.roll(close, 1, axis=0))
+    return _judge(name, values(close), values(close), values(np.roll(close, 1, axis=0)))
+
+
+def _check_tuning_metric(metric: TuningMetric, name: str) -> list[float]:
+    random, edges = np.random.RandomState(0), np.linspace(0, 1, 11)
+    counts = [np.histogram(own, edges)[0] for own in random.beta(2, 4, (N_PROBES, 20))]
+    data = Histogram("circular_variance", edges, np.array(counts), study="synthetic")
+    close, weights = random.beta(2, 4, 100), draw_counts(N_PROBES)[:8].astype(np.int32)
+    values = (np.asarray(metric.score(own, data, weights)) for own in (close, close, 1 - close))
+    return _judge(name, *map(np.atleast_1d, values))
+
+
+def _judge(name: str, good: np.ndarray, again: np.ndarray, bad: np.ndarray) -> list[float]:
+    """From its values in a few draws: twice for a good model, and once for a bad one."""
     if not np.allclose(good, again, equal_nan=True):
         raise ContractError(f"The metric {name} gave another answer when called again. Seed it.")
     if good[0] < bad[0]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmark_core.errors import ContractError
 from benchmark_core.plugin_api.loaded_model import call_factory
-from benchmark_core.plugin_api.metric import Metric, Predicted, RDMMetric, Recorded
+from benchmark_core.plugin_api.metric import Metric, Predicted, RDMMetric, Recorded, TuningMetric
 from benchmark_core.plugin_api.specs import MetricSpec, Params
 
 
@@ -48,10 +48,10 @@ def build_metric(spec: MetricSpec, params: Params) -> Metric:
     if not isinstance(metric, Metric) and not _takes_two_arrays(metric, params):
         metric, params = call_factory(metric, params, spec.name), {}
     if isinstance(metric, Metric):
-        if (metric.needs != "predictions") != isinstance(metric, RDMMetric):
+        if (metric.needs != "predictions") != isinstance(metric, RDMMetric | TuningMetric):
             raise ContractError(
                 f"{spec.name} needs {metric.needs!r}. A Metric gets predictions; for RDMs, "
-                "subclass RDMMetric."
+                "subclass RDMMetric, and for tuning properties, TuningMetric."
             )
         return metric
     if not callable(metric) or not _takes_two_arrays(metric, params):

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from benchmark_core.data.histograms import Histogram
 from benchmark_core.scoring.rdm import correlation_rdm
 from benchmark_core.scoring.reliability import Noise, Trials, measure_noise
 
@@ -155,7 +156,7 @@ class Metric:
     ...         return -(weights @ errors) / weights.sum(axis=1, keepdims=True)
     """
 
-    needs: Literal["predictions", "rdms", "predicted rdms"] = "predictions"
+    needs: Literal["predictions", "rdms", "predicted rdms", "tuning"] = "predictions"
     title = requires = shares_ceiling = ""
 
     def score(self, model: Any, data: Any, weights: np.ndarray) -> np.ndarray:
@@ -211,4 +212,23 @@ class RDMMetric(Metric):
         return centred / max(centred.std(), 1e-300)
 
     def ceiling(self, data: Any, weights: np.ndarray) -> Ceiling:
+        return Ceiling()
+
+
+class TuningMetric(Metric):
+    """Compares the distribution of a tuning property in a model's units with that in neurons.
+
+    It is called for each property. `weights`, (draw, group), says how often each row of
+    `data.groups`, an animal or a neuron, counts; so `weights @ data.groups` is each draw's counts.
+    """
+
+    needs: Literal["tuning"] = "tuning"
+    requires = "a dataset of tuning histograms"
+
+    def score(self, model: np.ndarray, data: Histogram, weights: np.ndarray) -> np.ndarray:
+        """(draw,), from the values of those units that have the property, which may be none."""
+        raise NotImplementedError
+
+    def ceiling(self, data: Histogram, weights: np.ndarray) -> Ceiling:
+        """`low` is (draw,), and `high` a number."""
         return Ceiling()

@@ -14,6 +14,7 @@ from benchmark_core.protocol.extraction import extract
 from benchmark_core.protocol.model_selection import Candidate, select
 from benchmark_core.protocol.requested_model import RequestedModel
 from benchmark_core.protocol.scores import ScoreTable, score
+from benchmark_core.protocol.tuning_scores import evaluate_tuning
 from benchmark_core.protocol.views import with_view
 from benchmark_core.protocol.workspace import Workspace
 
@@ -30,6 +31,8 @@ def evaluate(
     is a candidate. The workspace holds the cache, the memory limit and the progress display, none
     of which changes a score.
     """
+    if data.histograms:  # there are no responses to predict: the model's own units are measured
+        return evaluate_tuning(model, data, metrics, workspace)
     if model.first.stimulus_ids is not None:  # stored features can't be shown another view
         data = with_view(data, WHOLE)
     candidates: dict[tuple[str, str], Candidate] = defaultdict(Candidate)

@@ -38,13 +38,15 @@ class Predictions:
 
     `responses` are by session group. `rdms` are by metric and then by the number of the subjects'
     RDMs: each is (pair,), or (subject, pair) where subjects chose differently. `choices` counts
-    how often each candidate was chosen, for each metric and area.
+    how often each candidate was chosen, for each metric and area. On a dataset of histograms
+    there is only `tuning`: for each property, the values of the units that have it.
     """
 
     responses: dict[int, Predicted] = field(default_factory=dict)
     rdms: dict[str, dict[int, np.ndarray]] = field(default_factory=dict)
     choices: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     problem: V1benchError | None = None
+    tuning: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def select(

@@ -13,7 +13,7 @@ from benchmark_core.data.prepared import PreparedDataset
 from benchmark_core.errors import describe
 from benchmark_core.fingerprint import digest
 from benchmark_core.plugin_api.learner import Learner
-from benchmark_core.plugin_api.metric import Metric, RDMMetric
+from benchmark_core.plugin_api.metric import Metric, RDMMetric, TuningMetric
 from benchmark_core.protocol.by_subject import SubjectScores
 from benchmark_core.protocol.ceilings import Band, band, from_other_subjects, per_column
 from benchmark_core.protocol.model_selection import Predictions
@@ -103,6 +103,8 @@ class Cell:
         area, subset, self.name = where
         if isinstance(metric, RDMMetric):
             parts = list(rdm_parts(data, area, subset, metric))
+        elif isinstance(metric, TuningMetric):
+            parts = []
         else:
             parts = list(unit_parts(data, area, subset, metric, others))
         self.enough_stimuli, self.parts = bool(parts), [p for p in parts if p.counted.any()]
@@ -110,6 +112,8 @@ class Cell:
 
     def why_not(self, row: Predictions) -> str:
         """Why this row can have no score here, or "" if it can."""
+        if isinstance(self.metric, TuningMetric):
+            return f"it needs {self.metric.requires}"
         if self.metric.needs != "rdms" and not self.data.session_groups:
             return RDMS_ONLY
         if not self.parts:
@@ -228,7 +232,7 @@ class Cell:
 
 def things(metric: Metric) -> str:
     """What a metric's score is the mean over."""
-    return "units" if metric.needs == "predictions" else "RDMs"
+    return {"predictions": "units", "tuning": "neurons"}.get(metric.needs, "RDMs")
 
 
 def _predicted_rdms(

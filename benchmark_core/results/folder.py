@@ -125,6 +125,7 @@ def _with_other_metrics(new: Result, old: Result) -> Result:
         choices=old.choices | new.choices,
         arrays={**old.arrays, **new.arrays},
         metrics=new.metrics | old.metrics,
+        histograms=old.histograms | new.histograms,
     )
 
 

@@ -37,6 +37,7 @@ class Score:
     `ceiling_partial` is set if an edge of the band covers under 90% of those, and `own_units` if a
     predicted RDM had to be made from the subject's own units. `inflation` and `pairwise` say
     how the draws give a variance: see scoring/variance.py. Protocol 1 had their defaults.
+    `resampled` says what the groups are. A score that is not `ranked` is shown, but never tested.
     """
 
     area: str
@@ -57,6 +58,8 @@ class Score:
     own_units: bool = False
     inflation: float = 1.0
     pairwise: bool = False
+    resampled: str = "stimulus groups"
+    ranked: bool = True
 
     @property
     def key(self) -> str:
@@ -65,11 +68,23 @@ class Score:
 
 
 @dataclass(frozen=True)
+class Histograms:
+    """One tuning property: how many of a study's `neurons`, and of a model's `units`, fall in each
+    bin between `edges`."""
+
+    title: str
+    study: str
+    edges: list[float]
+    neurons: list[int]
+    units: list[int]
+
+
+@dataclass(frozen=True)
 class MetricInfo:
     """What a report needs of a metric, so that results open without its plugin.
 
-    `averages` is "units" or "RDMs". `code` is a hash, and is empty for a shipped metric, whose
-    definition the protocol's version fixes.
+    `averages` is "units", "RDMs" or "neurons". `code` is a hash, and is empty for a shipped metric,
+    whose definition the protocol's version fixes.
     """
 
     title: str
@@ -104,6 +119,7 @@ class DatasetInfo:
 
     `location` is a hash of where it was read from. `warnings` are shown beside its scores.
     `view` is what was asked for, "auto" or "full", and `shown` says what the models then saw.
+    `histograms` marks a dataset of tuning properties, which stays out of the overall ranking.
     """
 
     label: str
@@ -120,6 +136,7 @@ class DatasetInfo:
     warnings: list[str] = field(default_factory=list)
     view: str = "auto"
     shown: str = ""
+    histograms: bool = False
 
 
 @dataclass(frozen=True)
@@ -147,7 +164,7 @@ class Result:
     """One leaderboard row, a model or one of its layers, on one dataset.
 
     `seconds` times the job behind all of a model's rows; `choices` are what searches chose.
-    `predictions()` and `rdms()` give what was scored.
+    `predictions()` and `rdms()` give what was scored, as `histograms` do for each tuning property.
     """
 
     model: ModelInfo
@@ -158,6 +175,7 @@ class Result:
     choices: dict[str, dict[str, int]] = field(default_factory=dict)
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
     metrics: dict[str, MetricInfo] = field(default_factory=dict)
+    histograms: dict[str, Histograms] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<Result of {self.model.label} on {self.dataset.label}: {self.status}>"
@@ -225,6 +243,7 @@ class Result:
             "seconds": self.seconds,
             "choices": self.choices,
             "metrics": {name: asdict(info) for name, info in self.metrics.items()},
+            "histograms": {name: asdict(own) for name, own in self.histograms.items()},
         }
         text = np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8)
         arrays: dict[str, Any] = {"header": text, **self.arrays}
@@ -259,6 +278,7 @@ def load_result(path: Path | bytes, glance: bool = False) -> Result:
             header["choices"],
             arrays,
             {name: MetricInfo(**info) for name, info in header["metrics"].items()},
+            {name: Histograms(**own) for name, own in header.get("histograms", {}).items()},
         )
     except (KeyError, TypeError, ValueError) as error:
         raise _damaged(path, error) from error

@@ -7,6 +7,7 @@ from typing import Any, Generic
 
 from benchmark_core.data import guards
 from benchmark_core.data.dataset import Dataset
+from benchmark_core.data.histograms import neurons_in
 from benchmark_core.data.prepare import prepare
 from benchmark_core.data.prepared import PreparedDataset
 from benchmark_core.data.selection import SELECTORS, select_units
@@ -39,12 +40,14 @@ class ModelChoice(Choice[ModelSpec]):
     """`params` are as on the row's label, and `readout_key` is the one that names the readout.
 
     `layers` are the rows asked for, or None for all. `named` is False for a suite's members.
-    `problem` is why a model can't be loaded.
+    `problem` is why a model can't be loaded. `tuning_metrics`, if any, take the place of `metrics`
+    on a dataset of histograms.
     """
 
     readout: Choice[ReadoutSpec]
     default_readout: Choice[ReadoutSpec]
     metrics: Sequence[Choice[MetricSpec]] = ()
+    tuning_metrics: Sequence[Choice[MetricSpec]] = ()
     readout_key: str = "readout"
     layers: tuple[str, ...] | None = None
     named: bool = True
@@ -67,6 +70,11 @@ class ModelChoice(Choice[ModelSpec]):
             citation=spec.citation,
             tolerance=spec.tolerance,
         )
+
+    def on(self, dataset: DatasetInfo) -> "ModelChoice":
+        """With the metrics that this dataset gets."""
+        own = dataset.histograms and self.tuning_metrics
+        return replace(self, metrics=own or self.metrics)
 
     @contextmanager
     def requested(self, device: str = "cpu") -> Iterator[RequestedModel]:
@@ -132,11 +140,11 @@ class DatasetChoice(Choice[DatasetSpec]):
         """`load`, for a dataset that is read already. `heed` is given what the guards find."""
         with self._reported():
             data = prepare(dataset)
-            heed(findings := guards.check(dataset, data))
+            heed(findings := [] if data.histograms else guards.check(dataset, data))
             view = WHOLE if self.view == "full" else declared_view(dataset.view)
         data = viewed(data, view, cache)
         subjects = {str(subject) for own in data.session_groups for subject in own.subject}
-        return data, replace(
+        info = replace(
             self.info,
             simulated=data.simulated,
             fingerprints=data.fingerprints | {"view": views_digest(data)},
@@ -147,6 +155,10 @@ class DatasetChoice(Choice[DatasetSpec]):
             excluded=data.excluded,
             warnings=[finding.text for finding in findings if finding.warns],
         )
+        if data.histograms:  # its stimuli are only samples, and not every study names its animals
+            neurons = neurons_in([own for own in data.histograms if own.ranked])
+            info = replace(info, histograms=True, stimuli=0, units=neurons)
+        return data, info
 
     @contextmanager
     def _reported(self) -> Iterator[None]:

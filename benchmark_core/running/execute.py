@@ -3,6 +3,7 @@
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import cast
 
 from threadpoolctl import threadpool_limits
 
@@ -14,7 +15,7 @@ from benchmark_core.plugin_api.contract import metric_fingerprint
 from benchmark_core.plugin_api.learner import Learner
 from benchmark_core.plugin_api.loaded_metric import build_metric
 from benchmark_core.plugin_api.loaded_model import defaults
-from benchmark_core.plugin_api.metric import Metric
+from benchmark_core.plugin_api.metric import Metric, TuningMetric
 from benchmark_core.plugin_api.registry import Registry
 from benchmark_core.plugin_api.settings import settings_kept
 from benchmark_core.plugin_api.specs import MetricSpec, ReadoutSpec
@@ -22,13 +23,15 @@ from benchmark_core.protocol.ceilings import Band
 from benchmark_core.protocol.evaluate import evaluate
 from benchmark_core.protocol.requested_model import RequestedModel
 from benchmark_core.protocol.scores import cells, things
+from benchmark_core.protocol.tuning_scores import Scorer, why_unscorable
+from benchmark_core.protocol.unit_tuning import LAYER_BYTES
 from benchmark_core.protocol.workspace import Progress, Store, Workspace
-from benchmark_core.request import DEFAULT_READOUT
+from benchmark_core.request import DEFAULT_READOUT, DEFAULT_TUNING_METRIC
 from benchmark_core.results.result import BEST, FAILED, RDM_FIXED, VALIDATION_R, MetricInfo
 from benchmark_core.running.cache import Cache, in_memory
 from benchmark_core.running.choices import Choice
 from benchmark_core.running.job import Job, JobResult
-from benchmark_core.running.memory import estimate
+from benchmark_core.running.memory import BASE, Estimate, estimate
 from benchmark_core.running.model_fingerprint import (
     ModelFingerprint,
     code_of,
@@ -39,7 +42,7 @@ from benchmark_core.running.model_fingerprint import (
 )
 from benchmark_core.running.probe import check_same, portable_behaviour, probe
 from benchmark_core.running.selection import select_metrics
-from benchmark_core.running.stored_arrays import stored_arrays
+from benchmark_core.running.stored_arrays import stored_arrays, stored_histograms
 
 
 def take_fingerprint(
@@ -72,7 +75,13 @@ def execute(
 def default_ceilings(
     data: PreparedDataset, registry: Registry, cache: bool
 ) -> dict[tuple[str, str, str], Band]:
-    """The bands of validation r and of the RDM metrics, by area, subset and metric."""
+    """The bands of validation r and of the RDM metrics, or else of tuning, by area, subset and
+    metric."""
+    if data.histograms:
+        (choice,) = select_metrics([DEFAULT_TUNING_METRIC], registry)
+        metric = cast(TuningMetric, build_metric(choice.spec, {}))
+        bands = Scorer(choice.label, metric, data.histograms, _ceilings(data, cache)).bands
+        return {(data.areas[0], subset, choice.label): own for subset, own in bands.items()}
     choices = select_metrics([VALIDATION_R, RDM_FIXED], registry)
     metrics = {own.label: build_metric(own.spec, {}) for own in choices}
     ridge = Learner.of_readout(registry.find(ReadoutSpec, DEFAULT_READOUT).spec, {}, trusted=True)
@@ -99,7 +108,8 @@ def _execute(
     start = time.perf_counter()
     known = declared(model.spec, job.model.origin, model.settings)
     workspace = Workspace(job.memory or machine.memory(), progress)
-    needed = estimate(model, data, workspace)
+    scorers = {name: metric for name, (metric, _) in metrics.items()}
+    needed = _estimate(model, data, scorers, workspace)
     if dry_run or (job.memory and needed.memory > job.memory):
         return JobResult(estimate=needed)
     needed.refuse_past(workspace.memory)
@@ -114,7 +124,6 @@ def _execute(
     if (ceiling := job.model.readout if is_own else job.model.default_readout).shipped:
         store = _ceilings(data, job.cache, ceiling.label)
         workspace.ceilings = {own.label: store for own in job.model.metrics if own.shipped}
-    scorers = {name: metric for name, (metric, _) in metrics.items()}
     tables = evaluate(model, data, scorers, workspace)
 
     readout, info = job.model.readout, replace(job.model.info, defaults=defaults(model.spec))
@@ -148,6 +157,7 @@ def _execute(
                 k: dict(counts.most_common()) for k, counts in table.predictions.choices.items()
             },
             arrays={} if problem else table.draws | stored_arrays(table.predictions, data, scorers),
+            histograms=stored_histograms(table.predictions, data),
             metrics={name: own for name, (_, own) in metrics.items()},
         )
         files.append(result.to_bytes())
@@ -155,6 +165,17 @@ def _execute(
     # A file that was edited during the job may or may not have been seen by it.
     steady = declared(model.spec, job.model.origin, model.settings).key == known.key
     return JobResult(files, cacheable=steady and not failed)
+
+
+def _estimate(
+    model: RequestedModel, data: PreparedDataset, metrics: dict[str, Metric], workspace: Workspace
+) -> Estimate:
+    if not data.histograms:
+        return estimate(model, data, workspace)
+    if why_unscorable(model, metrics):  # it will be shown nothing
+        return Estimate(BASE)
+    recorded = LAYER_BYTES * len(model.available_layers(model.first))
+    return Estimate(estimate(model, data, workspace).memory + recorded)
 
 
 def _load_metric(choice: Choice[MetricSpec], stack: ExitStack) -> tuple[Metric, MetricInfo]:

@@ -16,7 +16,14 @@ from benchmark_core.plugin_api.loaded_model import factory_parameters, search_se
 from benchmark_core.plugin_api.registry import Registry, S
 from benchmark_core.plugin_api.sklearn_estimator import SklearnModel
 from benchmark_core.plugin_api.specs import DatasetSpec, MetricSpec, ModelSpec, ReadoutSpec
-from benchmark_core.request import DEFAULT_METRICS, DEFAULT_READOUT, label, parse, split_params
+from benchmark_core.request import (
+    DEFAULT_METRICS,
+    DEFAULT_READOUT,
+    DEFAULT_TUNING_METRIC,
+    label,
+    parse,
+    split_params,
+)
 from benchmark_core.results.result import BEST
 from benchmark_core.running.choices import Choice, DatasetChoice, ModelChoice
 from benchmark_core.running.suite import DEFAULT, load_suite
@@ -74,7 +81,13 @@ def select(
     }
     for what in (what for what, own in chosen.items() if not own):
         raise InputError(f"No {what} are selected. `v1bench list` shows those there are.")
-    with_metrics = [replace(model, metrics=chosen["metrics"]) for model in chosen["models"]]
+    tuning = []
+    if metrics is None and not members.metrics:
+        tuning = select_metrics(or_usual(None, [DEFAULT_TUNING_METRIC], MetricSpec), registry)
+    with_metrics = [
+        replace(model, metrics=chosen["metrics"], tuning_metrics=tuning)
+        for model in chosen["models"]
+    ]
     return Selection(
         with_metrics,
         [replace(own, view=view) for own in chosen["datasets"]],

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from benchmark_core.data.histograms import PROPERTIES
 from benchmark_core.data.prepared import PreparedDataset
 from benchmark_core.fingerprint import digest
 from benchmark_core.plugin_api.metric import Metric, RDMMetric
 from benchmark_core.protocol.model_selection import Predictions
 from benchmark_core.protocol.subsets import neural_rdms
+from benchmark_core.results.result import Histograms
 from benchmark_core.results.scored import UNIT_LABELS
 from benchmark_core.scoring.correlation import pearson
 from benchmark_core.scoring.reliability import feve, spe
@@ -17,7 +19,23 @@ from benchmark_core.scoring.reliability import feve, spe
 def stored_arrays(
     row: Predictions, data: PreparedDataset, metrics: Mapping[str, Metric]
 ) -> dict[str, np.ndarray]:
+    if data.histograms:
+        return {f"tuning/{name}": own.astype(np.float32) for name, own in row.tuning.items()}
     return _units(row, data) | _rdms(row, data, metrics) | _marks(data)
+
+
+def stored_histograms(row: Predictions, data: PreparedDataset) -> dict[str, Histograms]:
+    return {
+        own.name: Histograms(
+            PROPERTIES[own.name].title,
+            own.study,
+            np.asarray(own.edges).tolist(),
+            own.totals.tolist(),
+            own.count(row.tuning[own.name]).tolist(),
+        )
+        for own in data.histograms
+        if own.name in row.tuning
+    }
 
 
 def _units(row: Predictions, data: PreparedDataset) -> dict[str, np.ndarray]:

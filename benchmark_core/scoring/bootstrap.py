@@ -15,14 +15,24 @@ def generator(name: str) -> np.random.RandomState:
 
 
 @lru_cache(maxsize=8)
-def draw_counts(n_groups: int, n_draws: int = N_DRAWS) -> np.ndarray:
-    """How often each group is drawn, (1 + draw, group). Row 0 is the data itself."""
-    random = generator("bootstrap")
+def draw_counts(n_groups: int, n_draws: int = N_DRAWS, name: str = "bootstrap") -> np.ndarray:
+    """How often each group is drawn, (1 + draw, group). Row 0 is the data itself.
+
+    Samples that are independent of one another, and are averaged, each need their own `name`.
+    """
+    random = generator(name)
     counts = np.ones((1 + n_draws, n_groups), np.uint8)
     for row in counts[1:]:
         row[:] = np.bincount(random.randint(n_groups, size=n_groups), minlength=n_groups)
     counts.flags.writeable = False
     return counts
+
+
+def halves(n_groups: int, n_splits: int, name: str) -> np.ndarray:
+    """Random halves, (2 x split, group): 1 for a member. Rows 2k and 2k + 1 make up the whole."""
+    random = generator(f"halves of {name}")
+    first = [random.permutation(n_groups) % 2 for _ in range(n_splits)]
+    return np.array([half for own in first for half in (own, 1 - own)])
 
 
 def standard_error(draws: np.ndarray, n_groups: int) -> np.ndarray:
