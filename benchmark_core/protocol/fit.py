@@ -191,7 +191,9 @@ def sessions_for(
     A readout shares its penalty and its choice of layer with other sessions of the same stimuli.
     """
     if not data.session_groups:
-        raise InputError("The dataset has RDMs only, so there are no responses to fit.")
+        raise InputError(
+            f"The dataset has {data.in_place_of_units} only, so there are no responses to fit."
+        )
     if model.first.stimulus_ids is not None:
         data = with_view(data, WHOLE)
     groups = [own for own in data.session_groups if session is None or session in own.session]

@@ -69,6 +69,7 @@ def plan(selection: Selection, device: str, cache: bool, folder: Path | None = N
         info = _distinct(info, dataset, labels[info.label] > 1, taken, folder)
         taken.add(info.label)
         for model, fingerprint in zip(selection.models, fingerprints, strict=True):
+            model = model.on(info)
             entries: list[Choice] = [model, dataset, model.readout, *model.metrics]
             files = list(
                 dict.fromkeys(e.origin.name for e in entries if e.origin and e.origin.file)
