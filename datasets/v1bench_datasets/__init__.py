@@ -34,6 +34,16 @@ def v1bench_datasets() -> list[DatasetSpec]:
     return [
         _simulated("mouse", "Simulated V1: 3 mice, 300 units, 1,850 natural images"),
         _simulated("macaque", "Simulated V1 and V2: 3 monkeys, 600 units, 50 shapes in 3 forms"),
+        DatasetSpec(
+            "v1-tuning",
+            f"{__name__}.v1_tuning:load",
+            "Macaque V1, spikes: orientation, frequency, phase and size tuning of 571 neurons, as "
+            "histograms; needs no download",
+            citation="Ringach, Shapley, Hawken (2002), J Neurosci 22:5639; Cavanaugh, Bair, "
+            "Movshon (2002), J Neurophysiol 88:2530; Schiller, Finlay, Volman (1976), J "
+            "Neurophysiol 39:1334; De Valois, Albrecht, Thorell (1982), Vision Res 22:545; after "
+            "Brain-Score's benchmarks of Marques et al. (2020)",
+        ),
         _real(
             "antolik2016",
             "antolik2016:load",
