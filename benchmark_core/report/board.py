@@ -123,6 +123,12 @@ class Leaderboard:
         result = self._result(dataset, model)
         return _draw(plots.rdms(dict.fromkeys((RDM_FIXED, RDM_FITTED), result)))
 
+    def plot_histograms(self, dataset: str, *models: str) -> "Figure":
+        """These models' tuning properties, over the neurons'."""
+        if not models:
+            raise InputError('Name a model, as in plot_histograms("v1-tuning", "alexnet:pool2").')
+        return _draw(plots.histograms([self._result(dataset, model) for model in models]))
+
     def write(self, out: str | Path) -> None:
         """The tables as CSV, Markdown, LaTeX and JSON, then figures/ and index.html."""
         folder, results, sections = leaderboard_folder(out), self._merged, self._sections

@@ -115,7 +115,7 @@ class Contest:
 
 
 def contests(results: Sequence[Result]) -> dict[Cell, Contest]:
-    entries = [(r, score) for r in results for score in r.scores if score.status == OK]
+    entries = [(r, score) for r in results for score in r.scores if _competes(score)]
     entries.sort(key=lambda entry: -(entry[1].score or 0))
     cells = grouped(entries, lambda entry: _cell(*entry))
     metrics = list(metric_infos(results))
@@ -136,14 +136,19 @@ def score_rows(results: Sequence[Result], cells: Mapping[Cell, Contest]) -> list
             cell = _cell(result, score)
             row = shared | vars(score) | {"reason": portable(score.reason, result)}
             row["title"] = metrics[score.metric].title
-            row |= statistics[cell][model.label] if score.status == OK else {"reaches_band": ""}
+            row |= statistics[cell][model.label] if _competes(score) else {"reaches_band": ""}
             rows.append(((_order(cell, simulated, order), row["rank"] or np.inf, model.label), row))
     return [row for _, row in sorted(rows, key=lambda keyed: keyed[0])]
 
 
 def overall_rows(results: Sequence[Result], cells: Mapping[Cell, Contest]) -> list[Row]:
-    """For each metric, the mean over real datasets, and apart from it over simulated ones."""
-    whole = [cell for cell in cells if cell.subset == ALL]
+    """For each metric, the mean over real datasets, and apart from it over simulated ones.
+
+    Tuning histograms stay out: no stimulus is predicted there, and encoding models can't enter.
+    """
+    results = [result for result in results if not result.dataset.histograms]
+    datasets = {result.dataset.label for result in results}
+    whole = [cell for cell in cells if cell.subset == ALL and cell.dataset in datasets]
     boards = grouped(whole, lambda c: (cells[c].results[0].dataset.simulated, c.metric))
     rows: list[Row] = []
     order = list(metric_infos(results))
@@ -265,6 +270,10 @@ def _statistics(comparison: Comparison) -> list[Row]:
     columns += [gaps, gaps - margins, gaps + margins, comparison.adjusted[best]]
     rows = zip(*(column.tolist() for column in columns), strict=True)
     return [dict(zip(STATISTICS, row, strict=True)) for row in rows]
+
+
+def _competes(score: Score) -> bool:
+    return score.status == OK and score.ranked
 
 
 def _cell(result: Result, score: Score) -> Cell:

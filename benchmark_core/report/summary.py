@@ -19,6 +19,7 @@ from benchmark_core.results.result import (
 
 SIMULATED = "SIMULATED DATA"
 MOST_CHOICES = 3
+FEW_UNITS = 10  # too few to give a distribution
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,8 @@ def summarise(
         if any(row["status"] == OK for row in own):
             sections.append(_dataset_section(datasets[dataset], area, part, own))
     for simulated, own in grouped(overall, lambda row: row["simulated"]).items():
-        names = dict.fromkeys(
-            r["dataset"] for r in rows if r["rank"] and r["simulated"] == simulated
-        )
+        names = {r["dataset"] for r in rows if r["rank"] and r["simulated"] == simulated}
+        names = {name for name in names if not datasets[name][0].dataset.histograms}
         if subset in (None, ALL) and len(names) > 1:
             sections.append(_overall_section(simulated, own))
     if absences := [*_absent(results), *notes]:
@@ -161,7 +161,11 @@ def _dataset_section(results: Sequence[Result], area: str, subset: str, rows: li
     scored = max((r for r in results if r.has_scores), key=lambda r: r.provenance.created)
     first = sample[metrics[0]]
     size = f"{first['n']} {metric_infos(results)[metrics[0]].averages}"
-    about = f"{size}; intervals over {first['groups']} stimulus groups; ranked by {metrics[0]}."
+    # A mean over studies resamples each one's own animals or neurons, so it has no one count.
+    several = scored.dataset.histograms and subset == ALL
+    groups = first["resampled"] if several else f"{first['groups']} {first['resampled']}"
+    order = f"ranked by {metrics[0]}" if first["ranked"] else "not ranked, and not part of the mean"
+    about = f"{size}; intervals over {groups}; {order}."
     about = f"{about} {_left_out(scored)}".strip()
 
     kinds = grouped(metrics, lambda metric: sample[metric]["ceiling_kind"])
@@ -171,6 +175,7 @@ def _dataset_section(results: Sequence[Result], area: str, subset: str, rows: li
     if shown := scored.dataset.shown:
         notes.append(f"Models were shown a part of each image: {shown}.")
     notes += caveats([result for result in results if result.has_scores])
+    notes += _about_tuning(results, subset)
     notes += [*_remarks(rows), *_not_applicable(rows, metrics)]
     if flat := [m for m, own in tiers.items() if own[1:] and all(r["tier"] == 1 for r in own)]:
         notes.append(f"These data can't tell any model from the best by {' or '.join(flat)}.")
@@ -179,6 +184,28 @@ def _dataset_section(results: Sequence[Result], area: str, subset: str, rows: li
         notes += _best_layers(results, rows)
     name = title(scored.dataset.label, area, subset, scored.dataset.simulated)
     return Section(name, about, metrics, ranked, notes, (scored.dataset.label, area, subset))
+
+
+def _about_tuning(results: Sequence[Result], subset: str) -> Iterator[str]:
+    if not (results := [result for result in results if result.histograms]):
+        return
+    names = [subset]
+    if subset == ALL:
+        names = [*{s.subset: None for s in results[0].scores if s.ranked and s.subset != ALL}]
+        yield f"The mean over the subsets {', '.join(names)}. It stays out of the overall ranking."
+        if any(result.choices for result in results):
+            yield "A layer or setting is chosen on one half of the neurons and scored on the other."
+    else:
+        own = next(r.histograms[subset] for r in results if subset in r.histograms)
+        yield f"{own.title}. The neurons are those of {own.study}."
+
+    def scarce(result: Result) -> str:
+        few = [k for k, h in result.histograms.items() if k in names and sum(h.units) < FEW_UNITS]
+        return "any property" if len(few) == len(names) > 1 else " or ".join(few)
+
+    for what, same in grouped(filter(scarce, results), scarce).items():
+        models = ", ".join(result.model.label for result in same)
+        yield f"Fewer than {FEW_UNITS} units give {what} in {models}."
 
 
 def _best_layers(results: Sequence[Result], rows: Sequence[Row]) -> Iterator[str]:

@@ -1,8 +1,8 @@
-"""The five kinds of figure. `plots` gives each function its arguments."""
+"""The six kinds of figure. `plots` gives each function its arguments."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import product
+from itertools import cycle, product
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from benchmark_core.report.figures import canvas
 from benchmark_core.report.figures.canvas import ACCENT, COLOURS, GREY, grid, label, short, strokes
@@ -32,7 +33,7 @@ FILLED: Style = {"marker": "o", "linestyle": "none"}
 
 
 def draw(plot: Plot) -> Figure:
-    kinds = {function.__name__: function for function in (scores, layers, metrics, units, rdms)}
+    kinds = {own.__name__: own for own in (scores, layers, metrics, units, rdms, histograms)}
     with canvas.style():
         return canvas.settle(kinds[plot.kind](**plot.data))
 
@@ -151,6 +152,25 @@ def rdms(title: str, areas: Mapping[str, Mapping[str, Any]]) -> Figure:
         _name_subsets(axes, subsets)
     bar: Style = {"ticks": [0, 50, 100], "shrink": 0.95 / len(rows), "pad": 0.02}
     figure.colorbar(image, ax=figure.axes, label="Dissimilarity percentile", **bar)
+    return figure
+
+
+def histograms(title: str, models: Sequence[str], panels: Mapping[str, Series]) -> Figure:
+    colours, neurons = dict(zip(models, cycle(COLOURS))), "#d0d0d0"
+    keys: list[tuple[Any, str]] = [(Patch(color=neurons), "neurons")]
+    keys += [(Line2D([], [], color=colour), model) for model, colour in colours.items()]
+    figure, cells = grid(title, [list(panels.values())], (2.2, 1.7), keys)
+    for axes, panel in cells:
+        # Bins are drawn equally wide, which puts octaves on a log axis.
+        edges, total = panel["edges"], sum(panel["neurons"])
+        axes.stairs(100 * np.divide(panel["neurons"], total), fill=True, color=neurons)
+        for model, counts in panel["units"].items():
+            if sum(counts):
+                axes.stairs(100 * np.divide(counts, sum(counts)), color=colours[model])
+        ticks = np.unique(np.linspace(0, len(edges) - 1, 3 if len(edges) > 6 else 6).round())
+        axes.set_xticks(ticks, [f"{edges[int(k)]:g}" for k in ticks])
+        heading = label(f"{panel['study']}: {total}", 32)
+        axes.set(title=heading, xlabel=label(panel["title"], 32), ylabel="% of units")
     return figure
 
 

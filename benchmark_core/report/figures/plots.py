@@ -15,6 +15,7 @@ from benchmark_core.results.merge import grouped
 from benchmark_core.results.result import BEST, OK, RDM_FITTED, RDM_FIXED, VALIDATION_R, Result
 
 MIN_POINTS = 3  # fewer layers or models make no curve or cloud
+MOST_HISTOGRAMS = 3  # more would hide one another; the page has them all
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ class Plot:
 def plan(
     results: Sequence[Result], rows: Sequence[Row], sections: Sequence[Section]
 ) -> Iterator[Plot]:
-    yield from (_scores(section) for section in sections if section.where)
+    ranked = (own for own in sections if own.where and own.scored(own.metrics[0])[0]["ranked"])
+    yield from map(_scores, ranked)
     scored = grouped((row for row in rows if row["status"] == OK), lambda row: row["dataset"])
     for dataset, own in scored.items():
         models = {r.model.label: r for r in results if r.dataset.label == dataset}
@@ -55,6 +57,8 @@ def plan(
             yield units(models[pair[0]], models[pair[1]])
         if shown := {m: models[top[m][0]] for m in (RDM_FIXED, RDM_FITTED) if m in top}:
             yield rdms(shown)
+        if first := [models[m] for m in next(iter(top.values()), []) if models[m].histograms]:
+            yield histograms(first[:MOST_HISTOGRAMS])
 
 
 def units(a: Result, b: Result) -> Plot:
@@ -90,6 +94,25 @@ def rdms(models: Mapping[str, Result]) -> Plot:
         "of stimuli. Pairs within a stimulus group are not scored, and are grey."
     )
     return Plot("rdms", (first.dataset.label,), caption, {"title": _title(first), "areas": areas})
+
+
+def histograms(results: Sequence[Result]) -> Plot:
+    """Each tuning property: the neurons' histogram, and those of these models."""
+    panels: dict[str, dict[str, Any]] = {}
+    for result in results:
+        if not result.histograms:
+            raise InputError(f"{result.model.label} has no histograms on {result.dataset.label}.")
+        for name, own in result.histograms.items():
+            panels.setdefault(name, vars(own) | {"units": {}})["units"][result.model.label] = (
+                own.units
+            )
+    data = {
+        "title": _title(results[0]),
+        "models": [r.model.label for r in results],
+        "panels": panels,
+    }
+    caption = "The leading models' tuning properties, over the neurons'."
+    return Plot("histograms", (results[0].dataset.label,), caption, data)
 
 
 def _scores(section: Section) -> Plot:

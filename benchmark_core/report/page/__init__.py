@@ -43,6 +43,7 @@ def page(
         ],
         "sections": [_section(section) for section in sections],
         "units": _units(results),
+        "histograms": _histograms(results),
         "figures": [_figure(plot, svgs[plot.name]) for plot in plots],
     }
     html, css, js = (
@@ -94,6 +95,14 @@ def _units(results: Sequence[Result]) -> Iterator[Row]:
             "models": [result.model.label for result in own],
             "r": [b64encode(r.astype("<i2").tobytes()).decode() for r in scores],
         }
+
+
+def _histograms(results: Sequence[Result]) -> Iterator[Row]:
+    with_any = (result for result in results if result.histograms)
+    for dataset, own in grouped(with_any, lambda result: result.dataset.label).items():
+        for name, first in {k: h for r in own for k, h in r.histograms.items()}.items():
+            units = [[r.model.label, r.histograms[name].units] for r in own if name in r.histograms]
+            yield vars(first) | {"dataset": dataset, "subset": name, "units": units}
 
 
 def _figure(plot: Plot, svg: str) -> Row:

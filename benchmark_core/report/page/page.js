@@ -86,6 +86,7 @@ function scoreCell(cell, [low, high], mark) {
 }
 
 function gap(cell) {
+  if (cell.rank === null) return "not ranked";
   if (cell.rank === 1) return "none";
   const p = cell.p_best < 0.001 ? "p < 0.001" : `p = ${fixed(cell.p_best)}`;
   return `${fixed(cell.diff_best)} (${fixed(cell.diff_low)} to ${fixed(cell.diff_high)}), ${p}`;
@@ -153,6 +154,7 @@ function describe(label, section) {
     h("div", { class: "scroll" }, h("table", {},
       h("thead", {}, h("tr", {}, columns.map((name) => h("th", {}, name)))),
       h("tbody", {}, cells.map((cell, k) => h("tr", {}, standing(cell, k).map((v) => h("td", {}, v))))))),
+    histograms(section, label),
     h("h3", {}, "To reproduce"),
     runs.map(([dataset, , command, seconds]) => [
       h("p", { class: "muted" }, dataset,
@@ -219,6 +221,45 @@ function scatter(units, area) {
     plot);
 }
 
+// A model's tuning properties over the neurons': all of them, or just the section's subset.
+function histograms(section, model) {
+  const panels = data.histograms
+    .filter(({ dataset, subset }) => dataset === section.dataset && [subset, "all"].includes(section.subset))
+    .map((property) => [property, new Map(property.units).get(model)])
+    .filter(([, units]) => units);
+  return panels.length > 0 && h("div", { class: "panels" }, panels.map((own) => histogram(...own, model)));
+}
+
+function histogram({ dataset, subset, title, study, edges, neurons }, units, model) {
+  const sum = (counts) => counts.reduce((a, b) => a + b);
+  const shares = [neurons, units].map((counts) => counts.map((count) => count / (sum(counts) || 1)));
+  const top = Math.max(...shares.flat());
+  // Bins are drawn equally wide, which puts octaves on a log axis.
+  const X = (k) => 1 + (138 * k) / neurons.length;
+  const steps = (own) => `M1 62${own.map((share, k) => `V${62 - (60 * share) / top}H${X(k + 1)}`).join("")}V62`;
+  const tick = (k, anchor) => s("text", { x: X(k), y: 75, "text-anchor": anchor }, String(edges[k]));
+  const scored = sections.find((one) => one.dataset === dataset && one.subset === subset);
+  const score = scored?.rows.find((row) => row.model === model)?.cells[0].score;
+  const count = `${sum(units) || "no"} unit${sum(units) === 1 ? "" : "s"}`;
+  const about = `${title}: ${count} of ${model}, and ${sum(neurons)} neurons of ${study}`;
+  return h("div", { title: about },
+    s("svg", { viewBox: "0 0 140 78", role: "img", "aria-label": about },
+      s("path", { class: "neurons", d: steps(shares[0]) }),
+      sum(units) > 0 && s("path", { class: "units", d: steps(shares[1]) }),
+      tick(0, "start"), tick(Math.floor(neurons.length / 2), "middle"), tick(neurons.length, "end")),
+    h("small", {}, title),
+    h("small", { class: "muted" }, score !== undefined && [h("b", {}, fixed(score)), ", "], count));
+}
+
+function everyHistogram(section, rows) {
+  return [
+    h("p", { class: "muted" },
+      "Grey is the share of the neurons in each bin, and the line that of the model's units. Under each is its score."),
+    h("div", { class: section.subset === "all" ? "" : "abreast" },
+      rows.map(({ model }) => h("div", {}, h("h3", {}, model), histograms(section, model)))),
+  ];
+}
+
 // Its content is built only once it is opened, which keeps a large page quick.
 function folded(summary, open, content) {
   const ontoggle = ({ target }) => target.children.length === 1 && target.append(...present(content()));
@@ -235,6 +276,8 @@ function board(section, rows, open) {
     h("p", { class: "muted" }, section.about),
     rows.length > 0 && table(section, rows),
     h("ul", { class: "notes" }, section.notes.map((note) => h("li", {}, note))),
+    data.histograms.some(({ dataset }) => dataset === section.dataset) &&
+      folded("Each model's histograms, over the neurons'", open, () => everyHistogram(section, rows)),
     own.length > 0 && folded("Figure of these scores", open, () => own.map(figure)));
 }
 
@@ -246,7 +289,7 @@ function gallery(dataset, area, open) {
     heading(`About ${dataset.label}${dataset.simulated ? SIMULATED : ""}`),
     h("p", {}, dataset.description),
     h("p", { class: "muted" }, dataset.citation),
-    (units || own.length > 0) && folded("Layers, metrics, units and RDMs", open, content));
+    (units || own.length > 0) && folded(dataset.histograms ? "Layers and histograms" : "Layers, metrics, units and RDMs", open, content));
 }
 
 function offer(name, values, everything) {
