@@ -124,15 +124,24 @@ class Scorer:
             h.name: np.array([self._score(own, h, _halves(h)) for own in candidates.values()])
             for h in measured
         }
-        values, choices = {}, {}
-        for h in measured:
-            votes = np.stack([on_halves[other.name] for other in self._choosers(h)], axis=-1)
+
+        def held_out(h: Histogram, voters: Sequence[Histogram]) -> tuple[np.ndarray, Counter[str]]:
+            votes = np.stack([on_halves[voter.name] for voter in voters or [h]], axis=-1)
             half, own = np.arange(votes.shape[1]), on_halves[h.name]
             chosen = average(votes).argmax(axis=0)[half ^ 1]  # by the other half
             whole = {k: self._score(candidates[names[k]], h, _draws(h)) for k in set(chosen)}
             optimism = average(average(own)[chosen] - own[chosen, half])
-            values[h.name] = np.mean([whole[k] for k in chosen], axis=0) - optimism
-            choices[h.name] = Counter(names[k] for k in chosen)
+            draws = np.mean([whole[k] for k in chosen], axis=0) - optimism
+            return draws, Counter(names[k] for k in chosen)
+
+        values, choices, ranked = {}, {}, self.subsets[ALL]
+        for h in measured:
+            # Another histogram of its study may hold the same neurons in the other half. Without
+            # those votes it could gain from a layer of its own, so it takes the worse of the two.
+            apart = [own for own in ranked if own.study != h.study or own.sample == h.sample]
+            ways = [apart] if len(apart) == len(ranked) else [ranked, apart]
+            found = (held_out(h, voters) for voters in ways)
+            values[h.name], choices[h.name] = min(found, key=lambda own: own[0][0])
         return values, choices
 
     def scores(self, values: Values) -> Iterator[tuple[Score, dict[str, np.ndarray]]]:
@@ -174,13 +183,6 @@ class Scorer:
         text = json.dumps({name: asdict(own) for name, own in bands.items()})
         self.store.put(digest(self.name), {"bands": np.array(text)})
         return bands
-
-    def _choosers(self, scored: Histogram) -> list[Histogram]:
-        """The ranked histograms, less those whose halves may hold the neurons of either of its."""
-        apart = (
-            h for h in self.subsets[ALL] if h.study != scored.study or h.sample == scored.sample
-        )
-        return list(apart) or [scored]
 
     def _score(self, tuning: Tuning, histogram: Histogram, weights: np.ndarray) -> np.ndarray:
         values = np.asarray(self.metric.score(tuning[histogram.name], histogram, weights), float)

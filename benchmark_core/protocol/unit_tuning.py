@@ -75,8 +75,8 @@ def _properties(curves: TuningCurves, loaded: LoadedModel) -> Tuning:
     suppressed = np.isfinite(values["surround_diameter"])
     values["field_size"] = values["summation_diameter"][suppressed]
     per_pixel = (loaded.input.degrees or 1) / (loaded.input.size or SIDE)
-    return {
-        name: values[name][np.isfinite(values[name])] * per_pixel**own.degrees
+    return {  # rounded, so that a value on a bin's edge falls the same way on every machine
+        name: np.round(values[name][np.isfinite(values[name])] * per_pixel**own.degrees, 4)
         for name, own in PROPERTIES.items()
         if loaded.input.degrees or not own.degrees
     }

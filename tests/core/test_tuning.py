@@ -124,6 +124,16 @@ def test_best_finds_a_layer_that_is_clearly_better(neurons):
     assert all(list(own) == ["good"] for own in choices.values())
 
 
+def test_best_gains_nothing_from_neurons_that_two_histograms_may_share(neurons):
+    """Only the suppression index favours layer "a", and only the surround's extent "b"."""
+    scorer, random = Scorer("match", WithoutCeiling(), neurons), np.random.default_rng(0)
+    good, bad = (drawn_like(neurons, 300, random, shift) for shift in (0, 2))
+    a = good | {"surround_to_summation": bad["surround_to_summation"]}
+    b = good | {"suppression_index": bad["suppression_index"]}
+    each = [scored(scorer, only=own)[0]["all"].score for own in (a, b)]
+    assert scored(scorer, a=a, b=b)[0]["all"].score <= max(each)
+
+
 class Planted(bc.FeatureModel):
     """Simulated cells. "map" and "flat" add copies that lie far from the image's middle."""
 

@@ -8,6 +8,7 @@ from benchmark_core.request import DEFAULT_METRICS, label
 from benchmark_core.results.folder import result_path
 from benchmark_core.results.result import (
     DatasetInfo,
+    Histograms,
     MetricInfo,
     ModelInfo,
     Provenance,
@@ -92,6 +93,19 @@ def make_result(
 @pytest.fixture(scope="session")
 def result():
     return make_result
+
+
+@pytest.fixture(scope="session")
+def tuned():
+    """A result on a dataset of histograms, with these counts of units for its one property."""
+
+    def make(name, score, units, study="Ours"):
+        result = make_result(name, score, "tuning", cells=(("V1", "all"), ("V1", "f1_to_f0")))
+        histograms = {"f1_to_f0": Histograms("F1 / F0", study, [0, 1, 2], [30, 10], units)}
+        dataset = replace(result.dataset, histograms=True)
+        return replace(result, dataset=dataset, histograms=histograms)
+
+    return make
 
 
 @pytest.fixture(scope="session")

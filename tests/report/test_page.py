@@ -142,6 +142,28 @@ def test_awkward_names_stay_text(browser, result, awkward, tmp_path):
         assert page.locator("script").count() == 2
 
 
+def test_each_models_histograms_are_drawn_over_the_neurons(browser, tuned, awkward, tmp_path):
+    results = [tuned(awkward[1], 0.8, [0, 20], awkward[0]), tuned("silent", 0, [0, 0], awkward[0])]
+    Leaderboard(results).write(tmp_path)
+    with opened(browser, tmp_path, viewport={"width": 360, "height": 700}) as page:
+        first, second = (
+            page.locator(".ranking .panels").first,
+            page.locator(".ranking .panels").last,
+        )
+        neurons, units = (
+            first.locator(path).evaluate("path => path.getBBox().height")
+            for path in (".neurons", ".units")
+        )
+        assert neurons / units == pytest.approx(0.75)  # 30 of 40, beside 20 of 20
+        assert "0.800, 20 units" in first.text_content()
+        assert "no units" in second.text_content() and second.locator(".units").count() == 0
+        assert page.locator(".ranking h3").all_text_contents() == [awkward[1], "silent"]
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        page.locator("tbody button").first.click()
+        assert page.locator("dialog .panels svg").count() == 1
+        assert page.locator("script").count() == 2
+
+
 def test_100_models_on_10_datasets(browser, result, tmp_path):
     models = range(100)
     results = [result(f"m{m}", m / 150, f"set{d}") for m in models for d in range(10)]
