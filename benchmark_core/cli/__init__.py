@@ -50,7 +50,7 @@ def main() -> None:
     """Score models of early visual cortex against recordings."""
     logging.basicConfig(format="Warning: %(message)s")
     # Python would spend a tenth of a short command searching its libraries' objects for garbage.
-    gc.set_threshold(100_000)
+    gc.set_threshold(10_000)
     atexit.register(gc.freeze)
 
 

@@ -136,7 +136,7 @@ def _execute(
             result.provenance,
             code=code,
             weights={path.name: content for path, content in known.files.items()},
-            harness=harness_digest(job.cache),
+            harness=harness_digest(),
             libraries=known.libraries,
             behaviour=behaviour,
         )

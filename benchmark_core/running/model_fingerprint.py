@@ -8,14 +8,11 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-import numpy as np
-
 from benchmark_core.errors import Unavailable
 from benchmark_core.fingerprint import digest, file_digest
 from benchmark_core.plugin_api.origin import Origin
 from benchmark_core.plugin_api.specs import DatasetSpec, ModelSpec, Params, Spec
 from benchmark_core.results.result import PROTOCOL_VERSION
-from benchmark_core.running.cache import Cache
 from benchmark_core.running.source_code import Code, harness_files, read_code, source_digest
 
 LIBRARIES = ("v1bench", "numpy", "scipy", "torch", "pillow", "numba")
@@ -75,19 +72,13 @@ def source_digests(modules: dict[str, Path]) -> dict[str, str]:
 @cache
 def harness_key() -> str:
     """The harness as this process loaded it, with the libraries that its scores rest on."""
-    files = [file_digest(path) for path in harness_files()]
-    return digest(PROTOCOL_VERSION, files, _versions(()))
+    return digest(PROTOCOL_VERSION, harness_digest(), _versions(()))
 
 
 @cache
-def harness_digest(cached: bool) -> str:
-    """The harness's code, whatever its comments and wherever it is installed."""
-    if cached and (entry := Cache("harness").get(harness_key())):  # parsing it all is slow
-        return str(entry["digest"])
-    value = digest([source_digest(path) for path in harness_files()])
-    if cached:
-        Cache("harness").put(harness_key(), {"digest": np.array(value)})
-    return value
+def harness_digest() -> str:
+    """The harness's code, wherever it is installed and whatever its line endings."""
+    return digest([path.read_text("utf-8") for path in harness_files()])
 
 
 def _versions(names: tuple[str, ...]) -> dict[str, str]:

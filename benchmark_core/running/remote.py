@@ -42,9 +42,7 @@ def execute_remotely(
         waiting = {}
         for task in tasks:
             job = replace(task.job, memory=None, remote=True)
-            parcel = _Opaque(
-                (job, _plugin_files(job), harness_digest(job.cache), timeout, Path.cwd())
-            )
+            parcel = _Opaque((job, _plugin_files(job), harness_digest(), timeout, Path.cwd()))
             waiting[client.submit(_execute, parcel, held[id(task.data)], pure=False)] = task
         while waiting:
             try:
@@ -110,7 +108,7 @@ def _plugin_files(job: Job) -> dict[Path, dict[str, bytes]]:
 
 def _execute(parcel: _Opaque, data: _Opaque) -> JobResult:
     job, folders, harness, timeout, working = parcel.value
-    if harness != harness_digest(job.cache):
+    if harness != harness_digest():
         return job.failure(ContractError("The cluster has another v1bench. Install the same one."))
     with tempfile.TemporaryDirectory() as scratch:
         for number, (folder, files) in enumerate(folders.items()):
