@@ -140,6 +140,6 @@ _analysis(
     units,
     best,
     click.option("--contrast", type=float, help="Up to 1. By default, like the stimuli's."),
-    click.option("--quick", is_flag=True, help="Fewer gratings, and rougher curves."),
+    click.option("--quick", is_flag=True, help="Search fewer gratings for each unit's best."),
     options.view,
 )

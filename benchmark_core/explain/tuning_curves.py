@@ -50,7 +50,7 @@ def tuning(
         The gratings' Michelson contrast, up to 1. By default their RMS contrast is the stimuli's,
         since a fit says little about contrasts that it never saw.
     quick
-        Show three phases of a grating in place of eight, and fewer discs. The curves are rougher.
+        Search a coarser grid for each unit's best grating, with a few times fewer images.
 
     The `table` has each unit's validation r, the `x` and `y` of its field in the dataset's pixels,
     and its properties. Lengths are in degrees if the dataset gives them, and else in its pixels.
