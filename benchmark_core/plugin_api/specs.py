@@ -124,6 +124,7 @@ class AnalysisSpec(Spec):
     """An analysis, for `v1bench explain NAME`.
 
     Its factory takes `dataset`, `model`, `session` and `plugins`, and returns an `Explanation`.
+    It also gets `view`, if the user asks for `--view full`.
     `function` is its name in Python: `benchmark_core.explain.FUNCTION`.
     """
 
