@@ -24,7 +24,9 @@ STORED = "the model is stored features, which can't be shown a new image"
 NO_GRADIENT = (
     f"the prediction is not differentiable, or is flat, at each of its top {STARTS} stimuli"
 )
-NOTHING = {"stimulus": "", "note": ""} | dict.fromkeys(("recorded", "usual_contrast"), np.nan)
+NOTHING = {"stimulus": "", "note": ""} | dict.fromkeys(
+    ("recorded", "contrast", "usual_contrast"), np.nan
+)
 UNSETTLED = "still improving at the last step, so raise --steps"
 
 
@@ -75,14 +77,14 @@ def exciting_stimuli(
         for unit in chosen:
             own = list(_top_stimuli(neurons, unit))
             if steps:
-                starts = [row["row"] for row in own[:STARTS] if row["kind"] == PREDICTED]
+                starts = [row["row"] for row in own[:STARTS]]
                 row, frame = _synthesise(neurons, unit, starts, _Ascent(contrast, size, steps))
                 own.insert(0, {"kind": SYNTHESISED, "rank": 1, **row})
                 frames.append(frame)
             rows += [{"number": unit, **NOTHING, **row} for row in own]
     found = pd.DataFrame(rows)
 
-    columns = ["kind", "rank", "stimulus", "predicted", "recorded", "note"]
+    columns = ["kind", "rank", "stimulus", "predicted", "recorded", "contrast", "note"]
     table = neurons.labels(found.number.tolist()).join(found[columns])
     title = f"Most exciting stimuli: {neurons.label} on {study.title}, "
     title += neurons.describe(chosen)
@@ -91,15 +93,16 @@ def exciting_stimuli(
     figures = {"exciting": _figure(title, neurons, found)}
     usual = found.usual_contrast.mean()
     return Explanation(
-        "exciting", _summary(title, table, contrast, usual, neurons.note), table, figures, arrays
+        "exciting", _summary(title, table, usual, neurons.note), table, figures, arrays
     )
 
 
 def _top_stimuli(neurons: Neurons, unit: int) -> Iterator[dict[str, Any]]:
     """Predictions are held-out ones, so the responses recorded beside them are a fair check."""
-    sessions, stimuli = neurons.recorded, neurons.data.stimuli
+    sessions, stimuli, view = neurons.recorded, neurons.data.stimuli, neurons.views[unit]
     recorded, predicted = sessions.given_responses[:, unit], np.full(len(sessions.stimuli), np.nan)
     predicted[sessions.held_out] = neurons.predicted.responses[:, unit] + sessions.offset[unit]
+    shown = Input(min(SHOWN_SIZE, view.box(stimuli.shape)[2]), color=None)
     for kind, values in ((PREDICTED, predicted), (RECORDED, recorded)):
         order = np.argsort(-values, kind="stable")[: min(TOP, np.isfinite(values).sum())]
         for rank, k in enumerate(order, 1):
@@ -110,14 +113,8 @@ def _top_stimuli(neurons: Neurons, unit: int) -> Iterator[dict[str, Any]]:
                 "stimulus": str(stimuli.ids[sessions.stimuli[k]]),
                 "predicted": predicted[k],
                 "recorded": float(recorded[k]),
-                "picture": _in_view(neurons, unit, [sessions.stimuli[k]], SHOWN_SIZE, None)[0],
+                "picture": stimuli.through(view).batch(sessions.stimuli[[k]], shown)[0],
             }
-
-
-def _in_view(neurons: Neurons, unit: int, rows: Any, most: int, color: bool | None) -> np.ndarray:
-    stimuli, view = neurons.data.stimuli, neurons.views[unit]
-    size = min(most, view.box(stimuli.shape)[2])
-    return stimuli.through(view).batch(np.array(rows), Input(size, color))
 
 
 def _synthesise(
@@ -129,37 +126,44 @@ def _synthesise(
     if neurons.model.first.stimulus_ids is not None:
         return {"note": STORED}, nothing
     screen = neurons.screens[neurons.views[unit]]
+    grey, usual = screen.levels
     scale = min(1, ascent.size / max(screen.shape))
-    sides = [(side, max(1, round(scale * side))) for side in screen.shape]
-    down, across = (_resizer(small, side) for side, small in sides)
-    to_rows, to_columns = (_resizer(side, small) for side, small in sides)
+    down, across = (_enlarger(max(1, round(scale * side)), side) for side in screen.shape)
+
+    def enlarged(pictures: np.ndarray) -> np.ndarray:
+        return np.clip(grey + down @ (pictures - grey) @ across.T, 0, 1)
 
     def respond(pictures: np.ndarray) -> np.ndarray:
         batches = np.split(pictures, range(screen.batch, len(pictures), screen.batch))
-        return np.hstack([screen.respond(down @ own @ across.T)[:, unit] for own in batches])
+        return np.hstack([screen.respond(enlarged(own))[:, unit] for own in batches])
 
-    grey, usual = screen.levels
-    pictures = [to_rows @ screen.stimulus(row) @ to_columns.T for row in starts]
-    found = most_exciting(respond, pictures, grey, ascent.contrast, ascent.steps)
+    shrunk = (grey + scale**2 * down.T @ (screen.stimulus(row) - grey) @ across for row in starts)
+    found = most_exciting(respond, shrunk, grey, ascent.contrast, ascent.steps)
     if found is None:
         return {"note": NO_GRADIENT}, nothing
-    picture, settled = found
+    picture, settled = enlarged(found[0]), found[1]
     row = {
-        "predicted": respond(picture[None])[0],
+        "predicted": screen.respond(picture[None])[0, unit],
+        "contrast": np.sqrt(np.mean((picture - grey) ** 2)),
         "note": "" if settled else UNSETTLED,
         "picture": picture - grey,
         "usual_contrast": usual,
     }
-    return row, screen.frames((down @ picture @ across.T).clip(0, 1)[None])[0]
+    return row, screen.frames(picture[None])[0]
 
 
-def _resizer(old: int, new: int) -> np.ndarray:
-    """Pillow's bilinear filter along one axis, as a matrix: (new, old)."""
+def _enlarger(old: int, new: int) -> np.ndarray:
+    """Interpolation along one axis that keeps the RMS of any pattern: (new, old).
+
+    Bilinear interpolation would dim fine detail, so this is the orthogonal matrix nearest to it.
+    """
     identity = Image.fromarray(np.eye(old, dtype=np.float32))
-    return np.array(identity.resize((old, new), Image.Resampling.BILINEAR))
+    bilinear = np.array(identity.resize((old, new), Image.Resampling.BILINEAR))
+    left, _, right = np.linalg.svd(bilinear, full_matrices=False)
+    return left @ right * (new / old) ** 0.5
 
 
-def _summary(title: str, table: pd.DataFrame, contrast: float, usual: float, about_r: str) -> str:
+def _summary(title: str, table: pd.DataFrame, usual: float, about_r: str) -> str:
     keys = ["area", "unit"]
     first = {kind: own.set_index(keys) for kind, own in table[table["rank"] == 1].groupby("kind")}
     top = first[PREDICTED]
@@ -175,9 +179,9 @@ def _summary(title: str, table: pd.DataFrame, contrast: float, usual: float, abo
         shown[SYNTHESISED] = made.predicted
         if made.predicted.notna().any():
             notes += [
-                f"`{SYNTHESISED}` is the prediction for a picture of RMS contrast {contrast:g}, "
-                f"where the stimuli have {usual:.2g}.\nIt is by the model as `fit` fits it, and no "
-                "recording confirms it."
+                f"`{SYNTHESISED}` is the prediction for a picture of RMS contrast "
+                f"{made.contrast.mean():.2g}, where the stimuli have {usual:.2g}.",
+                "It is by the model as `fit` fits it, and no recording confirms it.",
             ]
         for note, own in made[made.note != ""].groupby("note"):
             what = "The picture is" if note == UNSETTLED else "Nothing was synthesised, as"
@@ -194,17 +198,13 @@ def _figure(title: str, neurons: Neurons, found: pd.DataFrame) -> Figure:
             axis.set(xticks=[], yticks=[], box_aspect=1)
             axis.spines[:].set_visible(False)
             picture, made = row.get("picture"), row["kind"] == SYNTHESISED
-            head.set_title(
-                "Synthesised,\ncontrast raised"
-                if made
-                else f"{row['kind'].capitalize()}\n{row['rank']}",
-                fontsize=8,
-            )
+            ranked = f"{row['kind'].capitalize()}\n{row['rank']}"
+            head.set_title("Synthesised,\ncontrast raised" if made else ranked, fontsize=8)
             if not isinstance(picture, np.ndarray):
-                words = (
+                why = (
                     "stored\nfeatures" if row["note"] == STORED else "not\ndifferentiable,\nor flat"
                 )
-                axis.text(0.5, 0.5, words, ha="center", va="center", fontsize=8)
+                axis.text(0.5, 0.5, why, ha="center", va="center", fontsize=8)
                 continue
             low, high = (-abs(picture).max(), abs(picture).max()) if made else (0, 1)
             axis.imshow(picture, cmap="gray", vmin=low, vmax=high, interpolation="nearest")

@@ -147,15 +147,10 @@ def _cross_validate(
     """The held-out predictions of each of `FITS`. `chosen` counts each model's candidates."""
     centred = np.zeros((len(FITS), len(sessions.held_out), len(sessions.unit)))
     means = np.array([sessions.responses[train].mean(0, float) for train, _ in sessions.splits])
-    for (fold, (train, test)), area in product(
-        enumerate(sessions.splits), np.unique(sessions.area)
-    ):
+    for fold, area in product(range(len(sessions.splits)), np.unique(sessions.area)):
+        (train, test), views = sessions.splits[fold], sessions.views_in(fold)
         training, held_out = sessions.stimuli[train], sessions.stimuli[test]
-        groups, views, in_area = (
-            sessions.groups[train],
-            sessions.views_in(fold),
-            sessions.area == area,
-        )
+        groups, in_area = sessions.groups[train], sessions.area == area
         units = {view: np.flatnonzero(in_area & (views == view)) for view in set(views[in_area])}
         responses = {view: sessions.responses[np.ix_(train, own)] for view, own in units.items()}
 

@@ -64,7 +64,10 @@ class Study:
         selection = select(models, [dataset], plugins=plugins, metrics=VALIDATION_R, view=view)
         data, info = selection.datasets[0].load()
         if not data.session_groups:
-            raise InputError(f"{info.label} has RDMs only, and this analysis needs units.")
+            raise InputError(
+                f"This analysis needs units' responses to images, and {info.label} has only what "
+                "was made from them, such as RDMs. Choose another dataset."
+            )
         return cls(selection.models, data, dataset_title(info))
 
     @classmethod

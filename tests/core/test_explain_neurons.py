@@ -54,7 +54,7 @@ def test_tuning_recovers_planted_cells_in_degrees(cells, tmp_path):
 
 
 def test_the_synthesised_picture_is_a_simple_cells_filter(cells):
-    found = explain.exciting_stimuli(IN_VIEW, cells, units=["a", "b", "$c^$"])
+    found = explain.exciting_stimuli(IN_VIEW, cells, units=["a", "b", "$c^$"], size=12)
     pictures, table = found.arrays["synthesised"], found.table
     for picture, planted in zip(pictures, FILTERS, strict=True):
         assert np.corrcoef(picture.ravel(), planted.ravel())[0, 1] > 0.95
