@@ -35,6 +35,8 @@ const h = (tag, attributes, ...children) => fill(document.createElement(tag), at
 const s = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+const breakable = (model) => model.split(/(?=\[)|(?<=,)/).map((part) => [part, h("wbr", {})]);
+
 function heading(text, id) {
   if (!text.endsWith(SIMULATED)) return h("h2", { id }, text);
   const badge = h("span", { class: "simulated" }, "SIMULATED DATA");
@@ -53,7 +55,7 @@ function sorted(section, rows) {
     return [...rows].sort((a, b) => sign * a.model.localeCompare(b.model, "en", { numeric: true }));
   }
   // Rows without a score come last either way.
-  const place = (row) => (row.cells[column].status ? Number.MAX_VALUE : sign * row.cells[column].rank);
+  const place = ({ cells: { [column]: cell } }) => (cell.status ? Number.MAX_VALUE : sign * (cell.rank ?? -cell.score));
   return [...rows].sort((a, b) => place(a) - place(b));
 }
 
@@ -111,8 +113,7 @@ function table(section, rows) {
     h("tr", {},
       h("td", { class: "rank" }, cells[Math.max(section.column, 0)].rank),
       h("th", { scope: "row", class: "model" },
-        h("button", { type: "button", onclick: () => describe(model, section) },
-          model.split(/(?=\[)|(?<=,)/).map((part) => [part, h("wbr", {})]))),
+        h("button", { type: "button", onclick: () => describe(model, section) }, breakable(model))),
       cells.map((cell, k) => scoreCell(cell, section.bands[k], marks[k])));
   const toggle = () => {
     section.expanded = !section.expanded;
@@ -256,7 +257,7 @@ function everyHistogram(section, rows) {
     h("p", { class: "muted" },
       "Grey is the share of the neurons in each bin, and the line that of the model's units. Under each is its score."),
     h("div", { class: section.subset === "all" ? "" : "abreast" },
-      rows.map(({ model }) => h("div", {}, h("h3", {}, model), histograms(section, model)))),
+      rows.map(({ model }) => h("div", {}, h("h3", {}, breakable(model)), histograms(section, model)))),
   ];
 }
 
