@@ -8,7 +8,8 @@ import time
 
 import pytest
 
-from v1bench_models.hsm import HSM
+from v1bench_models.cnn.model import CNN
+from v1bench_models.hsm import HSM, optimisers
 
 from ..models.known_cells import known_hsm, mean_r
 
@@ -40,3 +41,16 @@ def test_one_restart_of_the_papers_recipe(benchmark, cells):
     r = timed_fit(benchmark, model, cells)
     benchmark.extra_info["evaluations"] = model.evaluations_[0]
     assert score(HSM().fit(cells.images, cells.responses), cells) >= r
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("longer", [1, 2])
+@pytest.mark.parametrize("model", ["hsm", "cnn"])
+def test_thousands_of_units_and_images(benchmark, monkeypatch, model, longer):
+    """One restart or member, for its usual number of steps and for twice as many."""
+    benchmark.group = "5,000 images x 2,000 simulated units"
+    *first, last = optimisers.ROUNDS
+    monkeypatch.setattr(optimisers, "ROUNDS", (*first, last._replace(steps=longer * last.steps)))
+    fitted = HSM(restarts=1) if model == "hsm" else CNN(15 * longer, members=1, size=31)
+    cells = known_hsm(n=5000, units=2000)
+    assert timed_fit(benchmark, fitted, cells) > 0.7 * cells.true_r
