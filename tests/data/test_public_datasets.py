@@ -12,7 +12,7 @@ from benchmark_core.data.prepare import prepare
 from v1bench_datasets import antolik2016, cowley2023, v1bench_datasets
 
 SPECS = {spec.name: spec for spec in v1bench_datasets()}
-REAL = [name for name, spec in SPECS.items() if not spec.simulated]
+REAL = [name for name, spec in SPECS.items() if spec.downloads]
 
 
 def load(name):
