@@ -27,18 +27,22 @@ _within: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", 
 
 
 def side_by_side(
-    function: Callable[[Item], Out], items: Iterable[Item], threads: int | None = None
+    function: Callable[[Item], Out],
+    items: Iterable[Item],
+    threads: int | None = None,
+    at_once: int | None = None,
 ) -> Iterator[Out]:
     """`map`, on at most `threads` threads; by default, one for each core.
 
     `function` may call this again. Its items then go to whichever of those threads are idle.
+    `at_once` limits how many of `items` are under way, and leaves the other threads for that.
     """
     if within := _within.get():
-        yield from _in_order(*within, function, items, helps=True)
+        yield from _in_order(*within, function, items, at_once, helps=True)
         return
     threads = min(threads or sys.maxsize, machine.threads())
     with _libraries_on_one_thread(), ThreadPoolExecutor(threads) as pool:
-        yield from _in_order(pool, threads, function, items, helps=False)
+        yield from _in_order(pool, threads, function, items, at_once, helps=False)
 
 
 def _in_order(
@@ -46,6 +50,7 @@ def _in_order(
     threads: int,
     function: Callable[[Item], Out],
     items: Iterable[Item],
+    at_once: int | None,
     helps: bool,
 ) -> Iterator[Out]:
     """A caller that is one of the pool's threads `helps`: were it only to wait, so might all."""
@@ -56,10 +61,11 @@ def _in_order(
 
     calls = (partial(copy_context().run, work, item) for item in items)
     # Only a few run ahead, so that their results don't pile up.
+    ahead = at_once if at_once and at_once < threads else 2 * threads
     queue: deque[tuple[Callable[[], Out], Future[Out]]] = deque()
     try:
         while True:
-            queue.extend((c, pool.submit(c)) for c in islice(calls, 2 * threads - len(queue)))
+            queue.extend((c, pool.submit(c)) for c in islice(calls, ahead - len(queue)))
             if not queue:
                 return
             for k in range(len(queue) if helps else 0):

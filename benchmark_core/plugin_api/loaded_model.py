@@ -24,6 +24,7 @@ from benchmark_core.plugin_api.specs import ModelSpec, Params, Spec
 from benchmark_core.results.result import BEST
 
 MAX_CANDIDATES = 256
+HALVE_BYTES = 1 << 30
 T = TypeVar("T")
 
 
@@ -96,10 +97,18 @@ class LoadedModel:
         out, done = np.empty(0), 0
         for batch in self.each_batch(self.transform, images):
             if done == 0:
-                out = np.empty((len(images.rows), *batch.shape[1:]), batch.dtype)
+                out = np.empty(
+                    (len(images.rows), *batch.shape[1:]),
+                    self.stored_type(batch[0], len(images.rows)),
+                )
             out[done : done + len(batch)] = batch
             progress(done := done + len(batch))
         return out
+
+    def stored_type(self, row: np.ndarray, images: int) -> np.dtype:
+        """That of so many images' inputs, given one's."""
+        large = images * row.nbytes > HALVE_BYTES and getattr(self.model, "half_precision", False)
+        return np.dtype(np.float16) if large else row.dtype
 
 
 @dataclass(frozen=True)

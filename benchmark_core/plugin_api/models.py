@@ -93,11 +93,13 @@ class EncodingModel:
 
     With `thread_safe`, those two are called from several threads at once, and separate instances
     are fitted at once, so they must not draw on a global random generator. `working_bytes`, as on
-    a `Readout`, then tells how many fits there is memory for.
+    a `Readout`, then tells how many fits there is memory for. With `half_precision`, rows that
+    would take over 1 GB in all come as float16.
     """
 
     input: Input = Input()
     thread_safe: bool = False
+    half_precision: bool = False
 
     __repr__ = _model_repr
 

@@ -92,7 +92,9 @@ def fit_folds(
     ]
     todo = [(fold, units) for fold, units in todo if len(units)]
     fits = (
-        side_by_side(fit, todo, workspace.fits_at_once) if learner.thread_safe else map(fit, todo)
+        side_by_side(fit, todo, workspace.threads, workspace.fits_at_once)
+        if learner.thread_safe
+        else map(fit, todo)
     )
     with workspace.timed("fit"):
         for done, own in enumerate(fits, 1):

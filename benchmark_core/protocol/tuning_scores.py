@@ -17,15 +17,15 @@ from benchmark_core.protocol.ceilings import Band
 from benchmark_core.protocol.model_selection import Predictions
 from benchmark_core.protocol.requested_model import RequestedModel
 from benchmark_core.protocol.scores import ScoreTable
-from benchmark_core.protocol.unit_tuning import Tuning, layer_tuning, why_untestable
+from benchmark_core.protocol.unit_tuning import SAMPLED, Tuning, layer_tuning, why_untestable
 from benchmark_core.protocol.workspace import Store, Workspace
 from benchmark_core.results.result import FAILED, NOT_APPLICABLE, Score
-from benchmark_core.scoring.bootstrap import average, draw_counts, halves
+from benchmark_core.scoring.bootstrap import average, draw_counts, generator, halves
 from benchmark_core.scoring.comparison import compare
 
 HISTOGRAMS_ONLY = "the dataset has only histograms of tuning properties"
 NO_DEGREES = "the model declares no degrees; give them as in NAME[degrees=8]"
-CHOOSING_SPLITS = 10
+CHOOSING_SPLITS, UNIT_DRAWS = 10, 100
 
 Values = dict[str, np.ndarray]  # by property, its score in the data and each draw: (1 + draw,)
 
@@ -70,9 +70,10 @@ def _table(
     data: PreparedDataset,
 ) -> ScoreTable:
     usable = {name: own for name, own in candidates.items() if not isinstance(own, V1benchError)}
-    if not usable:
-        problems = (own for own in candidates.values() if isinstance(own, V1benchError))
-        return ScoreTable(Predictions(problem=next(problems)))
+    problems = [own for own in candidates.values() if isinstance(own, V1benchError)]
+    # What is missing can be passed over; what is broken must not be hidden by a search.
+    if (broken := [own for own in problems if isinstance(own, ContractError)]) or not usable:
+        return ScoreTable(Predictions(problem=(broken or problems)[0]))
 
     table, (area,) = ScoreTable(row := Predictions()), data.areas
     for name, scorer in scorers.items():
@@ -129,7 +130,7 @@ class Scorer:
             votes = np.stack([on_halves[voter.name] for voter in voters or [h]], axis=-1)
             half, own = np.arange(votes.shape[1]), on_halves[h.name]
             chosen = average(votes).argmax(axis=0)[half ^ 1]  # by the other half
-            whole = {k: self._score(candidates[names[k]], h, _draws(h)) for k in set(chosen)}
+            whole = {k: self._in_draws(candidates[names[k]], h) for k in set(chosen)}
             optimism = average(average(own)[chosen] - own[chosen, half])
             draws = np.mean([whole[k] for k in chosen], axis=0) - optimism
             return draws, Counter(names[k] for k in chosen)
@@ -183,6 +184,17 @@ class Scorer:
         text = json.dumps({name: asdict(own) for name, own in bands.items()})
         self.store.put(digest(self.name), {"bands": np.array(text)})
         return bands
+
+    def _in_draws(self, tuning: Tuning, histogram: Histogram) -> np.ndarray:
+        """Where the units are only a sample of the layer's, the draws resample them too."""
+        weights, values = _draws(histogram), tuning[histogram.name]
+        if SAMPLED not in tuning or not len(values):
+            return self._score(tuning, histogram, weights)
+        random, scores = generator(digest(values)), [self._score(tuning, histogram, weights[:1])]
+        for some in np.array_split(weights[1:], UNIT_DRAWS):
+            drawn = {histogram.name: random.choice(values, len(values))}
+            scores.append(self._score(drawn, histogram, some))
+        return np.concatenate(scores)
 
     def _score(self, tuning: Tuning, histogram: Histogram, weights: np.ndarray) -> np.ndarray:
         values = np.asarray(self.metric.score(tuning[histogram.name], histogram, weights), float)

@@ -5,22 +5,28 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from benchmark_core.data.histograms import PROPERTIES, SIDE
-from benchmark_core.errors import NotApplicable, Unavailable, V1benchError
+from benchmark_core.errors import ContractError, NotApplicable, Unavailable, V1benchError
 from benchmark_core.fingerprint import digest
 from benchmark_core.plugin_api.loaded_model import Batches, LoadedModel
+from benchmark_core.protocol.feature_matrix import feature_matrices
 from benchmark_core.protocol.workspace import Workspace
 from benchmark_core.scoring.bootstrap import generator
 from benchmark_core.scoring.field_position import covers_middle
-from benchmark_core.scoring.gratings import GREY
+from benchmark_core.scoring.gratings import GREY, grating
 from benchmark_core.scoring.tuning import TuningCurves, f1_to_f0
 from benchmark_core.scoring.tuning_probe import MIN_SIDE, measure_tuning
 
 Tuning = Mapping[str, np.ndarray]  # by property, the values of those units that have it
 
 MAX_UNITS = 2048  # of a layer; a wider one is sampled
+SAMPLED = "sampled"  # a `Tuning` of such a layer also has this key
 BATCH = 8  # small, so that several cores can share the few dozen images that come at a time
 USUAL_IMAGES = 5000  # for the progress display and the memory estimate; the search decides
 LAYER_BYTES = 8 * USUAL_IMAGES * MAX_UNITS
+NOT_FINITE = (
+    "Layer {!r} has NaN or infinite values for a grating or for plain grey. "
+    "Look for a division by an image's contrast, which may be 0."
+)
 
 
 def why_untestable(loaded: LoadedModel) -> NotApplicable | None:
@@ -44,25 +50,24 @@ def layer_tuning(
         return dict.fromkeys(layers, why)
     keys = {name: digest(loaded.setting, "tuning", name) for name in layers}
     found = {name: workspace.features.get(key) for name, key in keys.items()}
-    if missing := [name for name in layers if not found[name] and name not in loaded.unavailable]:
+    problems: dict[str, V1benchError] = {
+        k: Unavailable(why) for k, why in loaded.unavailable.items()
+    }
+    if missing := [name for name in layers if not found[name] and name not in problems]:
         with workspace.timed("features"):
-            for name, curves in _measure(loaded, missing, workspace).items():
-                found[name] = tuning = _properties(curves, loaded)
-                workspace.features.put(keys[name], tuning)
-    return {name: found[name] or _why_none(name, loaded) for name in layers}
+            electrodes = _Electrodes(loaded, missing, workspace)
+            for name, curves in _measure(electrodes).items():
+                sampled = {SAMPLED: np.array(True)} if name in electrodes.sampled else {}
+                if name not in electrodes.broken:
+                    found[name] = tuning = {**_properties(curves, loaded), **sampled}
+                    workspace.features.put(keys[name], tuning)
+        problems |= {name: ContractError(NOT_FINITE.format(name)) for name in electrodes.broken}
+    silent = NotApplicable("No unit at the image's centre responds repeatably to gratings.")
+    return {name: found[name] or problems.get(name, silent) for name in layers}
 
 
-def _why_none(layer: str, loaded: LoadedModel) -> V1benchError:
-    if layer in loaded.unavailable:
-        return Unavailable(loaded.unavailable[layer])
-    return NotApplicable("No unit at the image's centre responds repeatably to gratings.")
-
-
-def _measure(
-    loaded: LoadedModel, layers: Sequence[str], workspace: Workspace
-) -> dict[str, TuningCurves]:
+def _measure(electrodes: "_Electrodes") -> dict[str, TuningCurves]:
     """The curves of each layer that has responsive units. No layer's depend on the others."""
-    electrodes = _Electrodes(loaded, layers, workspace)
     curves = electrodes.curves(list(electrodes.units), phases=4)
     # Four phases serve complex cells, but simple ones with a high threshold can fall between them.
     simple = [name for name, own in curves.items() if np.median(f1_to_f0(own.phase)) > 1]
@@ -85,17 +90,25 @@ def _properties(curves: TuningCurves, loaded: LoadedModel) -> Tuning:
 class _Electrodes:
     """Records from the units of each layer whose fields lie in the middle of the image.
 
-    `units` are their places in each flattened layer.
+    `units` are their places in each flattened layer. The `sampled` layers had too many to record
+    from all, and the `broken` ones gave values that aren't finite.
     """
 
     def __init__(self, loaded: LoadedModel, layers: Sequence[str], workspace: Workspace) -> None:
         self.loaded, self.workspace, self.shown = loaded, workspace, 0
         self.shape = (loaded.input.size or SIDE,) * 2
         self.known: dict[str, dict[str, np.ndarray]] = {}  # by image and layer
+        self.sampled, self.broken = set[str](), set[str]()
+        # This refuses a model whose output depends on the rest of its batch, as on any dataset.
+        side = self.shape[0]
+        unlike = [grating(self.shape, 40 * k, 2 / side, 30, side / (k + 1)) for k in range(4)]
+        feature_matrices(loaded, self._batches(np.array(unlike)), layers, workspace.feature_memory)
         blank = self._outputs(np.full((1, *self.shape), GREY, np.float32), layers, lambda k, v: v)
         self.units = {}
         for name, output in blank.items():
             units = self._central(name, output.shape[1:])
+            if len(units) > MAX_UNITS:
+                self.sampled.add(name)
             if len(units):
                 self.units[name] = np.sort(generator("units").permutation(units)[:MAX_UNITS])
 
@@ -141,15 +154,19 @@ class _Electrodes:
     ) -> dict[str, np.ndarray]:
         """What `keep` takes from each layer, for grey images."""
 
-        def given(rows: np.ndarray) -> np.ndarray:
-            return np.stack([images[rows]] * 3, -1) if self.loaded.input.color else images[rows]
-
         def kept(batch: np.ndarray) -> dict[str, np.ndarray]:
             output = self.loaded.features(batch, layers)
             return {name: np.array(keep(name, output[name])) for name in layers}
 
-        shown = Batches(given, np.arange(len(images)), min(self.loaded.batch_size, BATCH))
-        batches = list(self.loaded.each_batch(kept, shown))
+        batches = list(self.loaded.each_batch(kept, self._batches(images)))
         self.shown += len(images)
         self.workspace.progress("gratings", self.shown, max(self.shown, USUAL_IMAGES))
-        return {name: np.concatenate([batch[name] for batch in batches]) for name in layers}
+        outputs = {name: np.concatenate([batch[name] for batch in batches]) for name in layers}
+        self.broken |= {name for name, own in outputs.items() if not np.isfinite(own).all()}
+        return {k: np.zeros_like(own) if k in self.broken else own for k, own in outputs.items()}
+
+    def _batches(self, images: np.ndarray) -> Batches:
+        def given(rows: np.ndarray) -> np.ndarray:
+            return np.stack([images[rows]] * 3, -1) if self.loaded.input.color else images[rows]
+
+        return Batches(given, np.arange(len(images)), min(self.loaded.batch_size, BATCH))

@@ -27,14 +27,15 @@ class Store:
 class Workspace:
     """`features` keeps one model's layers, and `ceilings` those of the metrics that it names.
 
-    `fits_at_once` is how many fits there is memory for.
+    `fits_at_once` and `threads` are how many there is memory for. Spare threads help with the fits.
     """
 
     memory: int = field(default_factory=machine.memory)
     progress: Progress = lambda what, done, total: None
     features: Store = field(default_factory=Store)
     ceilings: Mapping[str, Store] = field(default_factory=dict)
-    fits_at_once: int | None = None
+    fits_at_once: int = 1
+    threads: int | None = None
     seconds: dict[str, float] = field(default_factory=lambda: {"features": 0.0, "fit": 0.0})
 
     @property

@@ -113,7 +113,7 @@ def _execute(
     if dry_run or (job.memory and needed.memory > job.memory):
         return JobResult(estimate=needed)
     needed.refuse_past(workspace.memory)
-    workspace.fits_at_once = needed.fits_at_once
+    workspace.fits_at_once, workspace.threads = needed.fits_at_once, needed.threads
     _check_reproducible(job, model, known, data)
     code = source_digests(known.modules)
     behaviour = {} if job.model.shipped else portable_behaviour(model, data)

@@ -26,7 +26,7 @@ BASE = GB // 2  # the interpreter and its libraries
 
 @dataclass(frozen=True)
 class Estimate:
-    """In bytes, with this many `fits_at_once`.
+    """In bytes, with this many `fits_at_once` and `threads`.
 
     An encoding model without `working_bytes` is taken to make four float64 copies of its data.
     """
@@ -34,6 +34,7 @@ class Estimate:
     memory: int
     disk: int = 0
     fits_at_once: int = 1
+    threads: int | None = None
 
     def refuse_past(self, limit: int) -> None:
         if self.memory > limit:
@@ -68,13 +69,16 @@ def estimate(model: RequestedModel, data: PreparedDataset, workspace: Workspace)
         )
         sizes = np.cumsum(sorted(4 * n * math.prod(shape) for shape in shapes) or [0])
         held = int(sizes[sizes <= workspace.feature_memory].max(initial=0))
-        shared, disk = max(shared, held), max(disk, int(sizes[-1]) - held)
+        under_way = 2 * machine.threads() if loaded.thread_safe else 1
+        batches = int(sizes[-1]) * min(under_way * loaded.batch_size, n) // n
+        shared, disk = max(shared, held + batches), max(disk, int(sizes[-1]) - held)
         for sessions in data.session_groups:
             populations = learner.populations(sessions)
             train = max(len(train) for train, _ in sessions.splits)
             size = n, train, max(map(len, populations))
             if loaded.encodes:
                 row = loaded.transform(image)[0]
+                row = row.astype(loaded.stored_type(row, n))
                 # Each setting's inputs wait for the choice among them.
                 needs = [_encoding_bytes(loaded.model, row, *size, len(model.settings))]
             else:
@@ -82,11 +86,14 @@ def estimate(model: RequestedModel, data: PreparedDataset, workspace: Workspace)
             for given, own in needs:
                 shared, each_fit = max(shared, held + given), max(each_fit, own)
             fits = max(fits, len(populations) * len(sessions.splits) * learner.thread_safe)
-    room = (workspace.memory - fixed - shared) // max(each_fit, 1)
-    at_once = max(1, min(room, machine.threads()))
-    # Threads that have no fit of their own help with another's, which takes about half as much.
-    copies = (at_once + min(at_once, fits)) / 2 if fits else 1
-    return Estimate(fixed + shared + int(copies * each_fit), disk, at_once)
+    room = workspace.memory - fixed - shared
+    at_once = max(1, min(room // max(each_fit, 1), machine.threads(), fits))
+    # A thread without a fit of its own helps with another's: a matrix or two, and some blocks.
+    each_helper = min(each_fit // 2, 12 * n * n + GB // 4) if fits else 0
+    room -= at_once * each_fit
+    helpers = max(0, min(room // max(each_helper, 1), machine.threads() - at_once))
+    working = at_once * each_fit + helpers * each_helper
+    return Estimate(fixed + shared + working, disk, at_once, at_once + helpers)
 
 
 def _encoding_bytes(

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import benchmark_core as bc
 from benchmark_core.machine import GB
 from benchmark_core.parallel import side_by_side
+from benchmark_core.plugin_api import loaded_model
 from benchmark_core.running import dispatch
 from benchmark_core.scoring import ridge_path
 from benchmark_core.scoring.gram import gram_matrix
@@ -119,3 +120,20 @@ def test_a_job_too_large_for_its_share_runs_alone(project, monkeypatch):
     run = bc.run(models, "data.npz", metrics="validation_r", progress=False)
     assert run.exit_code == 0 and run.table.score.notna().all()
     assert batches == [(models, 2), (models[:1], 1)]
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_large_inputs_are_halved_only_if_the_model_allows(allowed, recording, monkeypatch):
+    monkeypatch.setattr(loaded_model, "HALVE_BYTES", 1000)
+
+    class Mean(bc.EncodingModel):
+        half_precision = allowed
+
+        def fit(self, images, responses):
+            self.given, self.mean = images.dtype, responses.mean(axis=0)
+
+        def predict(self, images):
+            return np.tile(self.mean, (len(images), 1))
+
+    fitted = bc.fit(Mean, recording(subjects=1))
+    assert fitted.model.given == (np.float16 if allowed else np.float32)

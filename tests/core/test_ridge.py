@@ -88,6 +88,15 @@ def test_the_search_finds_the_best_of_all_penalties(exponent, carriers, noise, s
     assert np.std(ours - exact) < 3e-3 * exact.std()
 
 
+@pytest.mark.parametrize("last", [60, 90, 120])
+def test_the_search_crosses_a_ridge_of_noise_to_signal_that_a_quarter_cannot_see(last):
+    x, y = power_law(600, 0, slice(last - 10, last), 1)
+    x *= np.exp(-np.arange(500) * 3.5 / last, dtype=np.float32)
+    found, best = (fit(form, x, y, np.arange(600))[0] for form in ("search", "dual"))
+    assert fit("dual", x[::4], y[::4], np.arange(150))[0].error.mean() > 0.9 > best.error.mean()
+    np.testing.assert_allclose(found.penalty, best.penalty, rtol=1e-3)
+
+
 def test_the_search_passes_over_penalties_that_rounding_outweighs():
     x, y = power_law(600, 0, slice(0, 30), 0.01)
     gram = x[:, :30] @ x[:, :30].T - np.eye(650, dtype=np.float32) / 10  # no longer a kernel

@@ -10,6 +10,8 @@ from benchmark_core.cli import main
 from benchmark_core.data.prepare import prepare
 from benchmark_core.metrics.tuning_match import TuningMatch
 from benchmark_core.protocol.tuning_scores import Scorer
+from benchmark_core.protocol.unit_tuning import SAMPLED
+from benchmark_core.scoring.comparison import compare
 
 from .planted_cells import SHAPE, complex_cells, filtered, gabor
 
@@ -256,3 +258,28 @@ def test_a_tuning_metric_is_checked_like_any_other():
 def test_bad_histograms_are_explained(name, edges, counts, message):
     with pytest.raises(bc.InputError, match=message):
         prepare(bc.Dataset(histograms=[bc.Histogram(name, edges, counts, study="ours")]))
+
+
+def test_samples_of_one_wide_layer_are_not_told_apart(neurons):
+    scorer, random = Scorer("match", TuningMatch(), neurons), np.random.default_rng(0)
+    samples = (drawn_like(neurons, 2048, random, shift=2) | {SAMPLED: True} for _ in range(12))
+    ranked = [own.name for own in neurons if own.ranked]
+    values = (scorer.of_best({"": own})[0] for own in samples)
+    draws = np.array([np.mean([own[name] for name in ranked], axis=0) for own in values])
+    assert not compare(draws[:, 0], draws[:, 1:], 26).better.any()
+
+
+def test_a_broken_layer_fails_alone_and_a_model_that_mixes_its_batch_fails_whole():
+    def layers(images):
+        drive = filtered(images, BANK).real[..., None, None]
+        with np.errstate(invalid="ignore"):
+            return {"plain": drive, "divided": drive / np.abs(drive).sum(axis=1, keepdims=True)}
+
+    models = {
+        "net": bc.Features(layers, layers=("plain", "divided"), size=SHAPE[0]),
+        "batch": bc.Features(lambda x: layers(x / x.std())["plain"], size=SHAPE[0]),
+    }
+    results = {own.model.label: own for own in bc.run(models, "v1-tuning", progress=False).results}
+    assert [name for name, own in results.items() if own.status != "failed"] == ["net:plain"]
+    assert "'divided' has NaN" in results["net:best"].reason
+    assert "alone than in a batch" in results["batch"].reason

@@ -16,7 +16,6 @@ MAX_SKEW = 1.0
 # How firmly a unit's slope and bend are held to the population's, and those to 1 and 0.
 FIRMNESS = np.diag([100.0, 20.0])
 MIN_SLOPE = 0.25
-WIDEN = 1280  # up to so many images become float32 at once, which torch does faster than NumPy
 
 
 def standardised(values: np.ndarray) -> np.ndarray:
@@ -75,7 +74,7 @@ class V1Max(EncodingModel):
     """
 
     input = Input(size=SIZE, color=True)
-    batch_size, thread_safe = 16, True
+    batch_size, thread_safe, half_precision = 16, True, True
 
     def __init__(self, weights: str | Path | None = None) -> None:
         self.front_end = FrontEnd(weights)
@@ -84,12 +83,9 @@ class V1Max(EncodingModel):
         return {"features": self.front_end.fixed(images)}
 
     def transform(self, images: np.ndarray) -> torch.Tensor:
-        """All the maps side by side, channels last as the readout reads them.
-
-        They are float16, since they are most of a large job's memory.
-        """
+        """All the maps side by side, channels last as the readout reads them."""
         maps = self.front_end(images).values()
-        return torch.cat([own.permute(0, 2, 3, 1).flatten(1) for own in maps], dim=1).half()
+        return torch.cat([own.permute(0, 2, 3, 1).flatten(1) for own in maps], dim=1)
 
     def fit(
         self, images: np.ndarray, responses: np.ndarray, groups: np.ndarray | None = None
@@ -105,12 +101,9 @@ class V1Max(EncodingModel):
 
     def working_bytes(self, shape: tuple[int, ...], stimuli: int, units: int) -> int:
         maps = [(channels, y, x) for y, x, channels in SHAPES]
-        widened = 4 * stimuli * math.prod(shape) * (stimuli <= WIDEN)
-        return retinotopic_bytes(maps, stimuli, units) + widened + 16 * stimuli * units
+        return retinotopic_bytes(maps, stimuli, units) + 16 * stimuli * units
 
     def _maps(self, rows: np.ndarray) -> list[np.ndarray]:
-        if len(rows) <= WIDEN:
-            rows = torch.from_numpy(np.asarray(rows)).float().numpy()
         ends = np.cumsum([math.prod(shape) for shape in SHAPES])
         parts = zip(np.split(np.asarray(rows), ends[:-1], axis=1), SHAPES, strict=True)
         return [part.reshape(-1, *shape).transpose(0, 3, 1, 2) for part, shape in parts]
