@@ -2,7 +2,6 @@ PYTHON ?= python3
 BIN = .venv/bin
 V1BENCH = $(BIN)/v1bench
 RUN = $(V1BENCH) run
-JOBS ?= 2
 SIMULATED = -d simulated-mouse -d simulated-macaque
 GATES = leaderboards/baselines
 
@@ -33,20 +32,20 @@ bench: .venv/.installed-bench
 
 gate: .venv/.installed-test
 	$(if $(MIRROR),$(MIRROR) $(V1BENCH) fetch $(GATES)/weights.toml,@echo "No $(V1BENCH_SHARED): checking simulated.json only.")
-	for name in $(GATED); do $(MIRROR) $(V1BENCH) check $(GATES)/$$name.json --jobs $(JOBS) || exit; done
+	for name in $(GATED); do $(MIRROR) $(V1BENCH) check $(GATES)/$$name.json || exit; done
 
 baselines: .venv/.installed-test
 	rm -rf build/gate
 	for name in $(GATED); do \
-	  $(MIRROR) $(RUN) $(GATES)/$$name.toml --download --jobs $(JOBS) --out build/gate/$$name >/dev/null && \
+	  $(MIRROR) $(RUN) $(GATES)/$$name.toml --download --out build/gate/$$name >/dev/null && \
 	  $(V1BENCH) baseline build/gate/$$name --out $(GATES)/$$name.json || exit; done
 
 leaderboards: .venv/.installed-test
 	rm -rf leaderboards/real/results leaderboards/simulated/results
 	for suite in public extended networks; do \
-	  $(MIRROR) $(RUN) $$suite --jobs $(JOBS) --out leaderboards/real >/dev/null || exit; done
+	  $(MIRROR) $(RUN) $$suite --out leaderboards/real >/dev/null || exit; done
 	for suite in quickstart extended; do \
-	  $(MIRROR) $(RUN) $$suite $(SIMULATED) --jobs $(JOBS) --out leaderboards/simulated >/dev/null || exit; done
+	  $(MIRROR) $(RUN) $$suite $(SIMULATED) --out leaderboards/simulated >/dev/null || exit; done
 	$(V1BENCH) leaderboard leaderboards/real
 	$(V1BENCH) leaderboard leaderboards/simulated
 

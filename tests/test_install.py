@@ -42,7 +42,7 @@ def test_an_install_runs_elsewhere(source, tmp_path):
     code = "import benchmark_core as a, v1bench_models as b; print(a.__file__, b.__file__)"
     assert call(sys.executable, "-c", code, **options).count(str(site)) == 2
     # This model needs its shipped weights, and the page its templates.
-    words = ["run", "-m", "sparse-dbn", "-d", "simulated-macaque"]
+    words = ["run", "-m", "sparse-dbn", "-d", "simulated-macaque", "--metric", "validation_r"]
     assert "sparse-dbn" in call(site / "bin/v1bench", *words, **options)
     assert (tmp_path / "v1bench-results/index.html").exists()
     call(site / "bin/v1bench", "new-plugin", "mine", "--package", **options)

@@ -142,7 +142,7 @@ def test_a_dataset_that_changes_is_caught(recording):
 # These need a file or a name, and their own tests check them.
 ELSEWHERE = {"alexnet-caffe", "hf", "precomputed", "timm", "v1max"}
 QUICKER = {
-    "hsm": "[restarts=2,size=8]",
+    "hsm": "[restarts=2,size=8,steps=200]",
     "cnn": "[members=2,epochs=2]",
     "v1like-lca": "[atoms=256,size=32]",
 }

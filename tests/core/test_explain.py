@@ -103,9 +103,18 @@ def test_resampling_starts_from_the_real_score_and_loses_a_little(recording, sco
 
 
 def test_the_command_writes_an_hsms_parts(project, cli):
-    cli("explain", "hsm", "-d", "data.npz", "-m", "hsm[restarts=1,lgn=3,size=6]", "--out", "out")
+    cli(
+        "explain",
+        "hsm",
+        "-d",
+        "data.npz",
+        "-m",
+        "hsm[restarts=1,size=6,lgn=3,steps=200]",
+        "--out",
+        "out",
+    )
     assert np.load("out/hsm-weights.npz")["lgn_fields"].shape == (3, 6, 6)
-    scored = bc.run("hsm[restarts=1,lgn=3,size=6]", "data.npz[subject=a]").units
+    scored = bc.run("hsm[restarts=1,size=6,lgn=3,steps=200]", "data.npz[subject=a]").units
     np.testing.assert_allclose(pd.read_csv("out/hsm-weights.csv").r, scored.r, atol=5e-3)
     assert Path("out/hsm-weights.pdf").read_bytes().startswith(b"%PDF")
     assert "no HSM" in cli("explain", "hsm", "-d", "data.npz", "-m", "pixels", code=2)

@@ -44,7 +44,7 @@ class Nearest(bc.Readout):
         ({"net": net()}, PLSRegression(3), 6),
         ("pixels[size=2|6]", Nearest, 6),
         ("sta[size=3|6]", None, 6),
-        ("hsm[restarts=2,size=6,lgn=3]", None, 6),
+        ("hsm[restarts=2,size=6,lgn=3,steps=200]", None, 6),
     ],
 )
 def test_predictions_of_the_held_out_images_give_runs_score(model, readout, side, recording):

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from v1bench_models.cnn.model import CNN
-from v1bench_models.hsm import HSM, optimisers
+from v1bench_models.hsm import HSM
 
 from ..models.known_cells import known_hsm, mean_r
 
@@ -46,11 +46,9 @@ def test_one_restart_of_the_papers_recipe(benchmark, cells):
 @pytest.mark.slow
 @pytest.mark.parametrize("longer", [1, 2])
 @pytest.mark.parametrize("model", ["hsm", "cnn"])
-def test_thousands_of_units_and_images(benchmark, monkeypatch, model, longer):
+def test_thousands_of_units_and_images(benchmark, model, longer):
     """One restart or member, for its usual number of steps and for twice as many."""
     benchmark.group = "5,000 images x 2,000 simulated units"
-    *first, last = optimisers.ROUNDS
-    monkeypatch.setattr(optimisers, "ROUNDS", (*first, last._replace(steps=longer * last.steps)))
-    fitted = HSM(restarts=1) if model == "hsm" else CNN(15 * longer, members=1, size=31)
+    fitted = HSM(1, steps=2000 * longer) if model == "hsm" else CNN(15 * longer, members=1, size=31)
     cells = known_hsm(n=5000, units=2000)
     assert timed_fit(benchmark, fitted, cells) > 0.7 * cells.true_r

@@ -38,7 +38,8 @@ class HSM(EncodingModel):
     `lgn` counts the difference-of-Gaussians cells. `hidden` is a count or, if below 1, a share of
     the recorded units. Of `restarts` random starts drawn from `seed`, the best is kept; `ensemble`
     instead averages those that were fitted to the end. `optimizer` is "adam" or the paper's "tnc",
-    each restart of which `evaluations` limits.
+    each restart of which `evaluations` limits. `steps` is the length of adam's last round; the
+    earlier ones keep their proportion.
 
     `fit` takes grey images, (image, size, size), and responses, (image, unit). `predict` gives
     (image, unit).
@@ -57,6 +58,7 @@ class HSM(EncodingModel):
         evaluations: int = 100_000,
         ensemble: bool = False,
         device: str = "cpu",
+        steps: int = optimisers.ROUNDS[-1].steps,
     ) -> None:
         one_of("optimizer", optimizer, ("adam", "tnc"))
         if not (isinstance(hidden, float) and 0 < hidden < 1):
@@ -66,6 +68,7 @@ class HSM(EncodingModel):
         self.size = whole("size", size, 4, 256)
         self.seed = whole("seed", seed, 0, MAX_SEED)
         self.evaluations = whole("evaluations", evaluations, 1, 10**9)
+        self.steps = whole("steps", steps, 1, 10**6)
         self.ensemble = flag("ensemble", ensemble)
         self.hidden, self.optimizer, self.device = hidden, optimizer, device
         self.input = Input(size=self.size)
@@ -106,7 +109,7 @@ class HSM(EncodingModel):
     def _optimise(self, net: Network, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         rng = np.random.default_rng(self.seed)
         if self.optimizer == "adam":
-            return optimisers.adam(net, x, y, self.restarts, rng)
+            return optimisers.adam(net, x, y, self.restarts, rng, self.steps)
         starts = optimisers.paper_starts(net, self.restarts, rng).split(1)
         fits = [optimisers.truncated_newton(net, x, y, start, self.evaluations) for start in starts]
         self.evaluations_ = [used for _, used in fits]

@@ -113,12 +113,17 @@ def adam_round(
         theta.addcmul_(move, units, value=-unbiased).clamp_(low, high)
 
 
-def adam(net: Network, x: Tensor, y: Tensor, restarts: int, rng: np.random.Generator) -> Tensor:
-    """Projected Adam on minibatches, in rounds that drop the restarts that fit worst so far."""
+def adam(
+    net: Network, x: Tensor, y: Tensor, restarts: int, rng: np.random.Generator, steps: int
+) -> Tensor:
+    """Projected Adam on minibatches, in rounds that drop the restarts that fit worst so far.
+
+    The last round has `steps` steps, and the others keep their proportion to it.
+    """
     state = x.new_zeros(3, restarts, net.n_parameters)
     state[0] = adam_starts(net, y, restarts, rng)
     done = 0
-    for plan in ROUNDS:
+    for plan in (r._replace(steps=ceil(r.steps * steps / ROUNDS[-1].steps)) for r in ROUNDS):
         keep = max(plan.at_least, ceil(plan.share * restarts))
         if keep < state.shape[1]:
             state = state[:, training_loss(net, state[0], x, y).argsort(stable=True)[:keep]]
