@@ -3,7 +3,7 @@
 import logging
 import re
 import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -51,9 +51,10 @@ def stored_results(folder: Path, known: Sequence[Result] = ()) -> list[Result]:
 
 def label_for(info: DatasetInfo, names: Sequence[str], folder: Path | None) -> str:
     """The first of `names` that holds this dataset in the folder, or else the first free one."""
-    holders = {name: _datasets_called(name, folder) if folder else [] for name in names}
-    same = (name for name, own in holders.items() if any(_same_dataset(info, it) for it in own))
-    return next(same, None) or next(name for name, own in holders.items() if not own)
+    if folder is None:
+        return names[0]
+    same = (k for k in names if any(_same_dataset(info, it) for it in _datasets_called(k, folder)))
+    return next(same, None) or next(k for k in names if not any(_datasets_called(k, folder)))
 
 
 def holds_other_view(folder: Path, info: DatasetInfo) -> bool:
@@ -169,9 +170,9 @@ def _has_header(path: Path) -> bool:
         return False
 
 
-def _datasets_called(name: str, folder: Path) -> list[DatasetInfo]:
-    results = _read(result_path(folder, name, "").parent.glob("*.npz"), glance=True).values()
-    return [result.dataset for result in results if result.has_scores]
+def _datasets_called(name: str, folder: Path) -> Iterator[DatasetInfo]:
+    for path in result_path(folder, name, "").parent.glob("*.npz"):
+        yield from (own.dataset for own in _read([path], glance=True).values() if own.has_scores)
 
 
 def _same_dataset(new: DatasetInfo, old: DatasetInfo) -> bool:

@@ -302,7 +302,11 @@ class _StoredArrays(Mapping[str, np.ndarray]):
         try:
             with self._open() as stored:
                 self.names = [name for name in stored.files if name != "header"]
-                self.small = {n: stored[n] for n in stored.files if n.startswith(eager)}
+                self.small = {
+                    name: np.lib.format.read_array(io.BytesIO(stored.zip.read(f"{name}.npy")))
+                    for name in stored.files
+                    if name.startswith(eager)
+                }
                 self.checksums = {file.filename: file.CRC for file in stored.zip.infolist()}
         except (OSError, ValueError, EOFError, KeyError, TypeError, zipfile.BadZipFile) as error:
             raise _damaged(path, error) from error

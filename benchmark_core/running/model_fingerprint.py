@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmark_core.errors import Unavailable
 from benchmark_core.fingerprint import digest, file_digest
 from benchmark_core.plugin_api.origin import Origin
-from benchmark_core.plugin_api.specs import DatasetSpec, ModelSpec, Params, Spec
+from benchmark_core.plugin_api.specs import ModelSpec, Params, Spec
 from benchmark_core.results.result import PROTOCOL_VERSION
 from benchmark_core.running.source_code import Code, harness_files, read_code, source_digest
 
@@ -30,7 +30,7 @@ class ModelFingerprint:
 
 
 def declared(
-    spec: ModelSpec | DatasetSpec, origin: Origin | None, settings: Sequence[Params]
+    spec: ModelSpec, origin: Origin | None, settings: Sequence[Params]
 ) -> ModelFingerprint:
     """All that is known before the model is built. Raises `Unavailable` if a file is missing."""
     paths = {Path(p) for params in settings for p in (spec.files(params) if spec.files else ())}

@@ -10,11 +10,11 @@ from dataclasses import asdict
 import numpy as np
 
 from benchmark_core.data.prepared import PreparedDataset
-from benchmark_core.fingerprint import digest
+from benchmark_core.fingerprint import digest, file_digest
 from benchmark_core.results.result import DatasetInfo
 from benchmark_core.running.cache import Cache
 from benchmark_core.running.choices import DatasetChoice
-from benchmark_core.running.model_fingerprint import declared
+from benchmark_core.running.model_fingerprint import code_of, harness_key
 
 Outline = tuple[DatasetInfo, list[tuple[str, str]]]  # with each (area, subset)
 
@@ -36,8 +36,7 @@ def store_outline(
 
 
 def _key(dataset: DatasetChoice) -> str | None:
-    if dataset.path or not (dataset.shipped and dataset.spec.simulated):
+    if dataset.path or not (dataset.origin and dataset.shipped and dataset.spec.simulated):
         return None
-    return digest(
-        declared(dataset.spec, dataset.origin, [dataset.params]).key, asdict(dataset.info)
-    )
+    sources = [file_digest(path) for path in code_of(dataset.spec, dataset.origin).modules.values()]
+    return digest(sources, harness_key(), asdict(dataset.info))

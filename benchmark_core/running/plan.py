@@ -105,7 +105,8 @@ def _distinct(
     parents = dataset.path.resolve().parts[1:-1] if dataset.path else ()
     longer = ["/".join([*parents[-k:], info.label]) for k in range(1, min(len(parents), 2) + 1)]
     names = [*longer[:1], info.label] if shared else [info.label, *longer[:1]]
-    if folder and not shared and holds_other_view(folder, info):
+    displaced = folder and not shared and label_for(info, [info.label, ""], folder) != info.label
+    if folder and displaced and holds_other_view(folder, info):
         names.insert(1, f"{info.label} ({info.view} view)")
     names += [*longer[1:], *(f"{info.label} ({k})" for k in range(2, 200))]
     name = label_for(info, [name for name in names if name not in taken], folder)
