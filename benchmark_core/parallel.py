@@ -59,23 +59,31 @@ def _in_order(
         _within.set((pool, threads))
         return function(item)
 
-    calls = (partial(copy_context().run, work, item) for item in items)
+    def submit(item: Item) -> tuple[list[Callable[[], Out]], Future[Out]]:
+        # A cancelled call stays in a busy pool's queue, so that gets only a box that we can empty.
+        box: list[Callable[[], Out]] = [partial(copy_context().run, work, item)]
+        return box, pool.submit(_call_from, box)
+
     # Only a few run ahead, so that their results don't pile up.
-    ahead = at_once if at_once and at_once < threads else 2 * threads
-    queue: deque[tuple[Callable[[], Out], Future[Out]]] = deque()
+    ahead, items = at_once if at_once and at_once < threads else 2 * threads, iter(items)
+    queue: deque[tuple[list[Callable[[], Out]], Future[Out]]] = deque()
     try:
         while True:
-            queue.extend((c, pool.submit(c)) for c in islice(calls, ahead - len(queue)))
+            queue.extend(map(submit, islice(items, ahead - len(queue))))
             if not queue:
                 return
             for k in range(len(queue) if helps else 0):
-                call, future = queue[k]
-                if not queue[0][1].done() and future.cancel():
-                    queue[k] = call, _finished(call())
+                if not queue[0][1].done() and queue[k][1].cancel():
+                    queue[k] = [], _finished(_call_from(queue[k][0]))
             yield queue.popleft()[1].result()
     finally:
-        for _, future in queue:
-            future.cancel()
+        for box, future in queue:
+            if future.cancel():
+                box.clear()
+
+
+def _call_from(box: list[Callable[[], Out]]) -> Out:
+    return box.pop()()
 
 
 def _finished(result: Out) -> Future[Out]:

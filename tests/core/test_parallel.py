@@ -2,6 +2,7 @@
 
 import threading
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -57,6 +58,17 @@ def test_an_error_stops_the_rest_and_the_libraries_get_their_threads_back():
         assert libraries() == ({2}, 2)
     torch.set_num_threads(before)
     assert 0 < len(seen) <= 6 and all(own == ({1}, 1) for own in seen)
+
+
+def test_finished_work_is_freed_while_the_pool_is_busy():
+    def outer(k):
+        item, closed_over = np.zeros(3), np.zeros(3)
+        watched = weakref.ref(item), weakref.ref(closed_over)
+        list(side_by_side(closed_over.__add__, [item]))
+        del item, closed_over
+        return [own() is None for own in watched]
+
+    assert list(side_by_side(outer, [0], threads=1)) == [[True, True]]
 
 
 def test_a_gram_matrix_in_tiles(monkeypatch):
