@@ -26,6 +26,7 @@ from benchmark_core.scoring.retinotopic_likelihood import (
 from benchmark_core.scoring.retinotopic_parts import Cell, Level, cell_features, gram_bytes, pyramid
 from benchmark_core.scoring.retinotopic_windows import (
     WINDOW_STIMULI,
+    affordable,
     learn_windows,
     similar,
     step_starts,
@@ -109,7 +110,8 @@ def fit_retinotopic(
 
     levels, cells, likelihood, thetas, curvature = learn_windows(maps, means, standard, groups)
     at_once = max(1, KERNEL_BYTES // (2 * n * n))
-    thetas, which = similar(thetas, curvature, min(MAX_WINDOWS, PASSES * at_once))
+    most = min(max(MAX_WINDOWS, affordable(n)), PASSES * at_once)
+    thetas, which = similar(thetas, curvature, most)
     weights, noise = likelihood.weights(thetas), Noise(groups)
     grams = likelihood.grams if n <= WINDOW_STIMULI else None
     del likelihood
@@ -151,9 +153,9 @@ def retinotopic_bytes(shapes: Sequence[tuple[int, ...]], n: int, units: int) -> 
     """The most that a fit to maps of these shapes, each (channel, y, x), allocates."""
     levels = [level for k, shape in enumerate(shapes) for level in pyramid(k, *shape[1:])]
     sizes, few = [math.prod(shape) for shape in shapes], min(n, WINDOW_STIMULI)
-    windows, grams = min(units, MAX_WINDOWS), gram_bytes(levels, few)
+    windows, grams = min(units, max(MAX_WINDOWS, affordable(n))), gram_bytes(levels, few)
     learning = grams + few * (4 * sum(sizes) * (few < n) + 2 * max(sizes))
-    learning += 6 * few**2 * min(units, step_starts(units))
+    learning += 6 * few**2 * min(units, step_starts(units, n))
     kernels = min(2 * n * n * windows, max(KERNEL_BYTES, 2 * n * n)) + 8 * n * n
     solving = kernels + (
         grams if few == n else 2 * n * max(sizes) + 2 * (2 * CELLS_AT_ONCE + 4) * n * n

@@ -68,16 +68,24 @@ def learn_windows(
     whole = likelihood(rows, cells)
     thetas, curvature = np.tile(theta, (len(varies), 1)), np.eye(len(theta))
     for _ in range(UNIT_STEPS):
-        starts, which = similar(thetas, curvature, step_starts(len(thetas)))
+        starts, which = similar(thetas, curvature, step_starts(len(thetas), n))
         slopes, curvatures = whole.derivatives(starts, which)
         thetas = _step_apart(thetas, starts[which], slopes, curvatures, varies, prior)
         curvature = curvatures.mean(axis=0)
     return levels, cells, whole, thetas, curvature
 
 
-def step_starts(units: int) -> int:
+def affordable(n: int) -> int:
+    """How many units on `n` stimuli cost so little that none need share a window.
+
+    That is worth having, since rounding can move a unit from one shared window to another.
+    """
+    return min(20_000_000_000 // n**3, 100_000_000 // n**2)
+
+
+def step_starts(units: int, n: int) -> int:
     """At how many points a step's derivatives are taken. Similar units share one."""
-    return min(max(units // 4, 8), 32)
+    return units if units <= affordable(n) else min(max(units // 4, 8), 32)
 
 
 def similar(thetas: np.ndarray, curvature: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

@@ -130,6 +130,7 @@ def as_if_large(monkeypatch):
     """Windows from a part of the stimuli, shared kernels in several passes, and float16 fields."""
     for module in (retinotopic, retinotopic_windows):
         monkeypatch.setattr(module, "WINDOW_STIMULI", 256)
+        monkeypatch.setattr(module, "affordable", lambda n: 0)
     monkeypatch.setattr(retinotopic_windows, "SURVEY_STIMULI", 200)
     monkeypatch.setattr(retinotopic, "KERNEL_BYTES", 2 * 400**2 * 6)
     monkeypatch.setattr(retinotopic, "FIELD_BYTES", 0)
